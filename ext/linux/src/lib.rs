@@ -1,0 +1,8 @@
+//! What the profiler needs from the kernel. Knows nothing of Ruby.
+
+pub mod procfs;
+#[allow(unsafe_code)]
+pub mod sys;
+
+/// The kernel's id of a thread.
+pub type Tid = i32;

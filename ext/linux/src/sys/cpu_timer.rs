@@ -1,0 +1,57 @@
+//! A timer that signals one thread on the scheduler ticks that find it running. An idle thread is never signalled.
+
+use std::io;
+use std::sync::OnceLock;
+
+use super::clock::{CpuClock, timespec};
+use super::{check, process, tick_signal};
+use crate::Tid;
+
+#[derive(Debug)]
+pub struct CpuTimer {
+    /// A `timer_t`.
+    id: usize,
+    owner: u32,
+}
+
+impl CpuTimer {
+    /// The timer fires on the first tick after each `interval_ns`, which must be from 1 µs to 16 s.
+    pub fn start(tid: Tid, signal: i32, interval_ns: u64) -> io::Result<Self> {
+        let interval_us = interval_ns / 1000;
+        let clock = if Self::sees_kernel_time() { CpuClock::Ticks } else { CpuClock::UserTicks };
+        // SAFETY: all zeros is a valid `sigevent`.
+        let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
+        event.sigev_notify = libc::SIGEV_THREAD_ID;
+        event.sigev_signo = signal;
+        event.sigev_notify_thread_id = tid;
+        event.sigev_value.sival_ptr = tick_signal::timer_cookie(interval_us) as *mut _;
+        let mut id = std::ptr::null_mut();
+        // SAFETY: both pointers are valid for the call.
+        check(unsafe { libc::timer_create(clock.id(tid), &mut event, &mut id) })?;
+        let timer = Self { id: id as usize, owner: std::process::id() };
+
+        let interval = timespec(interval_us * 1000);
+        let schedule = libc::itimerspec { it_interval: interval, it_value: interval };
+        // SAFETY: `id` is the live timer made above.
+        check(unsafe { libc::timer_settime(id, 0, &schedule, std::ptr::null_mut()) })?;
+        Ok(timer)
+    }
+
+    /// Kernels with `POSIX_CPU_TIMERS_TASK_WORK` raise the signal on the way back to user mode. Older ones raise it
+    /// at once, which would fail a system call that is about to block with EINTR, so there only user ticks count.
+    pub fn sees_kernel_time() -> bool {
+        static ANSWER: OnceLock<bool> = OnceLock::new();
+        let since = if cfg!(target_arch = "x86_64") { (5, 10) } else { (5, 16) };
+        *ANSWER.get_or_init(|| process::kernel_version().is_some_and(|version| version >= since))
+    }
+}
+
+impl Drop for CpuTimer {
+    fn drop(&mut self) {
+        // A forked child has none of its parent's timers, and the id may by now be one of its own.
+        if self.owner == std::process::id() {
+            // SAFETY: this process made the timer and has not deleted it.
+            unsafe { libc::timer_delete(self.id as libc::timer_t) };
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Every `unsafe` call into the kernel and libc.
+
+pub mod clock;
+mod cpu_timer;
+pub mod process;
+mod task_clock;
+pub mod tick_signal;
+mod wakeup;
+
+pub use cpu_timer::CpuTimer;
+pub use task_clock::TaskClock;
+pub use wakeup::Wakeup;
+
+fn check(result: libc::c_int) -> std::io::Result<libc::c_int> {
+    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

@@ -1,0 +1,97 @@
+//! The signal by which timers reach a thread. `handle` runs in signal context.
+//!
+//! Only a signal that nobody handles is taken, and it is never given back: one may still be on its way.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use super::process::keep_errno;
+
+/// In order of preference. SIGURG is ignored by default, so a host that resets every handler is not killed by it.
+pub const DEFAULT_CANDIDATES: [i32; 2] = [libc::SIGURG, libc::SIGSTKFLT];
+
+const POLL_IN: i32 = 1;
+const COOKIE_MARK: usize = 0xa7;
+const COOKIE_INTERVAL_BITS: u32 = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// With the CPU time since it last fired: more than its interval after a long system call.
+    CpuTimer {
+        cpu_ns: u64,
+    },
+    TaskClock,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tick {
+    pub source: Source,
+    /// The thread has SIGSEGV blocked, probably while handling one. A fault now would kill the process.
+    pub faults_blocked: bool,
+}
+
+static ON_TICK: OnceLock<fn(Tick)> = OnceLock::new();
+
+pub(super) fn timer_cookie(interval_us: u64) -> usize {
+    COOKIE_MARK << COOKIE_INTERVAL_BITS | interval_us as usize
+}
+
+fn disposition(signal: i32) -> Option<libc::sighandler_t> {
+    // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the current one.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        (libc::sigaction(signal, std::ptr::null(), &mut current) == 0).then_some(current.sa_sigaction)
+    }
+}
+
+/// Whether `signal` now reaches `on_tick`. The first `on_tick` given is the only one ever called.
+pub fn claim(signal: i32, on_tick: fn(Tick)) -> bool {
+    ON_TICK.get_or_init(|| on_tick);
+    let ours = handle as *const () as libc::sighandler_t;
+    match disposition(signal) {
+        Some(handler) if handler == ours => return true,
+        Some(libc::SIG_DFL | libc::SIG_IGN) => {}
+        _ => return false,
+    }
+    // SAFETY: all zeros is a valid `sigaction`, and `handle` has the signature that SA_SIGINFO asks for.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = ours;
+        // SA_ONSTACK: on a nearly full stack the kernel could not deliver the signal, and would kill the process.
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+        libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
+    }
+}
+
+/// The fields of `siginfo_t` for SI_TIMER, which libc does not expose.
+#[repr(C)]
+struct TimerInfo {
+    head: [libc::c_int; 3],
+    timer: TimerFields,
+}
+
+#[repr(C)]
+struct TimerFields {
+    id: libc::c_int,
+    overrun: libc::c_int,
+    cookie: usize,
+}
+
+extern "C" fn handle(_signal: i32, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a whole `siginfo_t`, of which `TimerInfo` is a prefix.
+    let (code, timer) = unsafe { ((*info).si_code, &(*info.cast::<TimerInfo>()).timer) };
+    let source = match code {
+        libc::SI_TIMER if timer.cookie >> COOKIE_INTERVAL_BITS == COOKIE_MARK => {
+            let interval_us = (timer.cookie % (1 << COOKIE_INTERVAL_BITS)) as u64;
+            Source::CpuTimer { cpu_ns: (1 + timer.overrun as u64).saturating_mul(interval_us * 1000) }
+        }
+        POLL_IN => Source::TaskClock,
+        _ => return,
+    };
+    // SAFETY: with SA_SIGINFO the third argument is the interrupted thread's `ucontext_t`.
+    let blocked =
+        unsafe { libc::sigismember(&raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask, libc::SIGSEGV) };
+    if let Some(on_tick) = ON_TICK.get() {
+        keep_errno(|| on_tick(Tick { source, faults_blocked: blocked == 1 }));
+    }
+}

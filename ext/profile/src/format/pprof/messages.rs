@@ -1,0 +1,114 @@
+//! The parts of pprof's `profile.proto` that we use. Text fields are indexes into the string table.
+
+use prost::Message;
+
+use super::extension::Extension;
+
+pub const SAMPLE_FIELD: u32 = 2;
+
+/// A profile without its samples, which are by far the most of it and so are streamed one by one.
+#[derive(Message)]
+pub struct Tables {
+    #[prost(message, repeated, tag = "1")]
+    pub sample_types: Vec<ValueType>,
+    #[prost(message, repeated, tag = "3")]
+    pub mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "4")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    pub functions: Vec<Function>,
+    /// Bytes, because other writers do not always keep to UTF-8.
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub strings: Vec<Vec<u8>>,
+    #[prost(int64, tag = "9")]
+    pub time_nanos: i64,
+    #[prost(int64, tag = "10")]
+    pub duration_nanos: i64,
+    #[prost(message, optional, tag = "11")]
+    pub period_type: Option<ValueType>,
+    #[prost(int64, tag = "12")]
+    pub period: i64,
+    #[prost(int64, repeated, tag = "13")]
+    pub comments: Vec<i64>,
+    #[prost(int64, tag = "14")]
+    pub default_sample_type: i64,
+    #[prost(message, optional, tag = "1001")]
+    pub extension: Option<Extension>,
+}
+
+#[derive(Message)]
+pub struct ValueType {
+    #[prost(int64, tag = "1")]
+    pub name: i64,
+    #[prost(int64, tag = "2")]
+    pub unit: i64,
+}
+
+#[derive(Message)]
+pub struct Sample {
+    /// Leaf first.
+    #[prost(uint64, repeated, tag = "1")]
+    pub location_ids: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    pub values: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Message)]
+pub struct Label {
+    #[prost(int64, tag = "1")]
+    pub key: i64,
+    #[prost(int64, tag = "2")]
+    pub text: i64,
+    #[prost(int64, optional, tag = "3")]
+    pub number: Option<i64>,
+}
+
+#[derive(Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(int64, tag = "5")]
+    pub filename: i64,
+    #[prost(bool, tag = "7")]
+    pub has_functions: bool,
+    #[prost(bool, tag = "8")]
+    pub has_filenames: bool,
+    #[prost(bool, tag = "9")]
+    pub has_line_numbers: bool,
+}
+
+#[derive(Message)]
+pub struct Location {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub mapping_id: u64,
+    #[prost(uint64, tag = "3")]
+    pub address: u64,
+    /// Innermost inlined call first.
+    #[prost(message, repeated, tag = "4")]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Message)]
+pub struct Line {
+    #[prost(uint64, tag = "1")]
+    pub function_id: u64,
+    #[prost(int64, tag = "2")]
+    pub line: i64,
+}
+
+/// `system_name` is left out: where it equals the name, pprof "demangles" `<main>` and `Foo::Bar#baz` as C++.
+#[derive(Message)]
+pub struct Function {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(int64, tag = "2")]
+    pub name: i64,
+    #[prost(int64, tag = "4")]
+    pub filename: i64,
+    #[prost(int64, tag = "5")]
+    pub start_line: i64,
+}

@@ -1,0 +1,206 @@
+//! pprof, ours or anyone's, gzipped or not, to `Profile`.
+
+use foldhash::HashMap;
+use prost::Message;
+
+use super::extension::{self, Extension};
+use super::messages::{self, Label, SAMPLE_FIELD, Tables};
+use super::strings::StringsIn;
+use super::unpack::{fields, is_gzip, unpack};
+use crate::Interner;
+use crate::format::ReadError;
+use crate::model::{
+    Frame, FrameId, Function, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span, StackId, State,
+    Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
+};
+
+fn corrupt(cause: impl ToString) -> ReadError {
+    ReadError::Corrupt(cause.to_string())
+}
+
+pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
+    let message = unpack(file)?;
+    let mut tables = decode_tables(&message, is_gzip(file))?;
+    let strings = StringsIn::new(std::mem::take(&mut tables.strings));
+    let mut reader = Reader { strings, profile: Profile::default(), threads: Interner::default() };
+    reader.header(&tables)?;
+
+    let locations = reader.locations(&tables)?;
+    let mut sums = Samples::new(reader.profile.metrics.len());
+    for (_, payload) in fields(&message).flatten().filter(|&(number, _)| number == SAMPLE_FIELD) {
+        let sample = messages::Sample::decode(payload).map_err(corrupt)?;
+        if sample.values.len() != sums.width() {
+            return Err(corrupt("a sample does not have one value per sample type"));
+        }
+        sums.push(Sample { key: reader.key(&sample, &locations)?, time_ns: None, values: &sample.values });
+    }
+    match tables.extension {
+        Some(extension) => reader.extension(extension, sums)?,
+        None => reader.profile.samples = sums,
+    }
+
+    let profile = Profile { threads: reader.threads.into_iter().collect(), ..reader.profile };
+    profile.validate().map_err(corrupt)?;
+    Ok(profile)
+}
+
+fn decode_tables(message: &[u8], was_gzipped: bool) -> Result<Tables, ReadError> {
+    if message.is_empty() {
+        return Err(ReadError::Empty);
+    }
+    // gzip has checked its length and checksum, and plain text often looks like a cut field: only a run of whole
+    // fields before the cut shows a truncated profile.
+    const FIELDS_OF_A_PROFILE: usize = 4;
+    for (index, field) in fields(message).enumerate() {
+        match field {
+            Err(ReadError::Truncated) if was_gzipped || index < FIELDS_OF_A_PROFILE => return Err(ReadError::Foreign),
+            other => other?,
+        };
+    }
+    let tables = Tables::decode(message).map_err(|_| ReadError::Foreign)?;
+    if tables.sample_types.is_empty() || tables.strings.first().is_none_or(|first| !first.is_empty()) {
+        return Err(ReadError::Foreign);
+    }
+    match tables.extension.as_ref().map(|extension| extension.version) {
+        Some(version) if version > extension::VERSION => Err(ReadError::NewerVersion(version)),
+        _ => Ok(tables),
+    }
+}
+
+/// pprof writes 0 for a line that is not known.
+fn known_line(line: i64) -> Option<u32> {
+    u32::try_from(line).ok().filter(|&line| line > 0)
+}
+
+/// Each location's frames, leaf first.
+type Locations = HashMap<u64, Vec<FrameId>>;
+
+struct Reader {
+    strings: StringsIn,
+    profile: Profile,
+    threads: Interner<Thread>,
+}
+
+impl Reader {
+    fn header(&mut self, tables: &Tables) -> Result<(), ReadError> {
+        let (strings, profile) = (&self.strings, &mut self.profile);
+        for sample_type in &tables.sample_types {
+            profile.metrics.push(Metric::new(strings.get(sample_type.name)?, strings.get(sample_type.unit)?));
+        }
+        let named = profile.metric_index(strings.get(tables.default_sample_type)?);
+        profile.default_metric = named.unwrap_or(profile.metrics.len() - 1);
+        profile.window.start_unix_ns = Some(tables.time_nanos).filter(|&ns| ns != 0);
+        profile.window.duration_ns = u64::try_from(tables.duration_nanos).ok().filter(|&ns| ns != 0);
+        for &comment in &tables.comments {
+            profile.stats.notes.push(strings.get(comment)?.into());
+        }
+        Ok(())
+    }
+
+    fn locations(&mut self, tables: &Tables) -> Result<Locations, ReadError> {
+        let stacks = &mut self.profile.stacks;
+        let mut functions = HashMap::default();
+        for function in &tables.functions {
+            let named = Function {
+                name: self.strings.get(function.name)?.into(),
+                file: Some(self.strings.get(function.filename)?).filter(|file| !file.is_empty()).map(Into::into),
+                line: known_line(function.start_line),
+            };
+            functions.insert(function.id, stacks.intern_named(&named));
+        }
+
+        let mut locations = Locations::default();
+        for location in &tables.locations {
+            let mut frames = Vec::with_capacity(location.lines.len().max(1));
+            for line in &location.lines {
+                let id = line.function_id;
+                let function = *functions.get(&id).ok_or_else(|| corrupt(format!("function {id} is missing")))?;
+                frames.push(stacks.intern_frame(Frame { function, line: known_line(line.line) }));
+            }
+            if frames.is_empty() {
+                let function = stacks.intern_named(&Function::synthetic(&format!("{:#x}", location.address)));
+                frames.push(stacks.intern_frame(Frame { function, line: None }));
+            }
+            locations.insert(location.id, frames);
+        }
+        Ok(locations)
+    }
+
+    fn key(&mut self, sample: &messages::Sample, locations: &Locations) -> Result<SampleKey, ReadError> {
+        let mut stack = StackId::EMPTY;
+        for id in sample.location_ids.iter().rev() {
+            let frames = locations.get(id).ok_or_else(|| corrupt(format!("location {id} is missing")))?;
+            stack = frames.iter().rev().fold(stack, |caller, &frame| self.profile.stacks.push(caller, frame));
+        }
+
+        let (mut thread, mut state, mut own) = (Thread::default(), None, LabelSet::new());
+        for (name, value) in self.labels(&sample.labels)? {
+            match (name.as_str(), value.parse().ok(), State::from_name(&value)) {
+                (THREAD_ID_LABEL, Some(tid), _) => thread.tid = Some(tid),
+                (THREAD_NAME_LABEL, ..) => thread.name = Some(value),
+                (STATE_LABEL, _, Some(named)) => state = Some(named),
+                _ => own.push((name, value)),
+            }
+        }
+        Ok(SampleKey { stack, thread: self.thread(thread), labels: self.profile.label_sets.intern(&own), state })
+    }
+
+    fn labels(&self, labels: &[Label]) -> Result<LabelSet, ReadError> {
+        let pair = |label: &Label| {
+            let value = match label.number.filter(|_| label.text == 0) {
+                Some(number) => number.to_string(),
+                None => self.strings.get(label.text)?.into(),
+            };
+            Ok((self.strings.get(label.key)?.into(), value))
+        };
+        labels.iter().map(pair).collect()
+    }
+
+    fn thread(&mut self, thread: Thread) -> ThreadId {
+        self.threads.insert_full(thread).0 as ThreadId
+    }
+
+    fn extension(&mut self, extension: Extension, sums: Samples) -> Result<(), ReadError> {
+        let Extension { start_monotonic_ns, requested_hz, reached_hz, overhead_ns, lost, notes, .. } = extension;
+        self.profile.window.start_monotonic_ns = start_monotonic_ns;
+        self.profile.window.duration_ns.get_or_insert(0);
+        self.profile.pid = extension.pid;
+        self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, lost, notes };
+        self.profile.metadata = serde_json::from_str(&extension.metadata_json).map_err(corrupt)?;
+        self.profile.samples = split_by_time(sums, &extension.timeline, start_monotonic_ns)?;
+        for span in &extension.spans {
+            let name = span.thread_name.map(|name| self.strings.get(name)).transpose()?.map(Into::into);
+            let attributes = self.labels(&span.attributes)?;
+            let span = Span {
+                kind: self.strings.get(span.kind)?.into(),
+                thread: self.thread(Thread { tid: span.thread_id, name }),
+                start_ns: start_monotonic_ns.wrapping_add(span.start_ns as u64),
+                duration_ns: span.duration_ns,
+                attributes: self.profile.label_sets.intern(&attributes),
+            };
+            self.profile.spans.push(span);
+        }
+        Ok(())
+    }
+}
+
+/// The timeline's samples in their order, then whatever they leave of each sum.
+fn split_by_time(mut sums: Samples, mut timeline: &[u8], mut time_ns: u64) -> Result<Samples, ReadError> {
+    let mut samples = Samples::new(sums.width());
+    let mut values = vec![0; sums.width()];
+    let mut timed = vec![false; sums.len()];
+    while !timeline.is_empty() {
+        let index = extension::take_sint(&mut timeline)? as usize;
+        let key = sums.get(index).ok_or_else(|| corrupt("the timeline names a missing sample"))?.key;
+        time_ns = time_ns.wrapping_add(extension::take_sint(&mut timeline)? as u64);
+        for (value, sum) in values.iter_mut().zip(sums.values_mut(index)) {
+            *value = extension::take_sint(&mut timeline)?;
+            *sum = sum.wrapping_sub(*value);
+        }
+        timed[index] = true;
+        samples.push(Sample { key, time_ns: Some(time_ns), values: &values });
+    }
+    let left_over = sums.iter().zip(timed).filter(|(sum, timed)| !timed || sum.values.iter().any(|&value| value != 0));
+    left_over.for_each(|(sum, _)| samples.push(sum));
+    Ok(samples)
+}

@@ -1,0 +1,138 @@
+//! `Profile` to gzipped pprof.
+
+use std::io::{self, BufWriter, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use super::extension::{self, Extension};
+use super::messages::{self, Label, Line, Location, Mapping, SAMPLE_FIELD, Tables, ValueType};
+use super::strings::StringsOut;
+use crate::Interner;
+use crate::model::{Metric, Profile, SampleKey};
+
+const MAPPING_ID: u64 = 1;
+
+pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 15, GzEncoder::new(out, Compression::new(2)));
+    let mut strings = StringsOut::new();
+    let Aggregate { keys, sums, timeline } = Aggregate::of(profile);
+
+    let (mut sample, mut bytes) = (messages::Sample::default(), Vec::new());
+    for (&key, values) in keys.iter().zip(sums.chunks(profile.metrics.len().max(1))) {
+        sample.clear();
+        sample.location_ids.extend(profile.stacks.walk(key.stack).map(|frame| u64::from(frame) + 1));
+        sample.values.extend_from_slice(values);
+        sample.labels.extend(profile.labels_of(key).iter().map(|(name, value)| label(&mut strings, name, value)));
+        bytes.clear();
+        prost::encoding::message::encode(SAMPLE_FIELD, &sample, &mut bytes);
+        out.write_all(&bytes)?;
+    }
+
+    let extension = Some(extension(profile, timeline, &mut strings));
+    let tables = Tables { extension, ..tables(profile, &mut strings) };
+    out.write_all(&Tables { strings: strings.into_table(), ..tables }.encode_to_vec())?;
+    out.into_inner()?.finish().map(drop)
+}
+
+/// pprof gets one sample per key. The timeline says how timed samples make up those sums.
+struct Aggregate {
+    keys: Interner<SampleKey>,
+    sums: Vec<i64>,
+    timeline: Vec<u8>,
+}
+
+impl Aggregate {
+    fn of(profile: &Profile) -> Self {
+        let width = profile.metrics.len();
+        let mut all = Self { keys: Interner::default(), sums: Vec::new(), timeline: Vec::new() };
+        let mut previous_ns = profile.window.start_monotonic_ns;
+        for sample in profile.samples.iter() {
+            let index = all.keys.insert_full(sample.key).0;
+            all.sums.resize(all.keys.len() * width, 0);
+            for (sum, value) in all.sums[index * width..].iter_mut().zip(sample.values) {
+                *sum = sum.saturating_add(*value);
+            }
+            if let Some(time_ns) = sample.time_ns {
+                let head = [index as i64, time_ns.wrapping_sub(previous_ns) as i64];
+                head.iter().chain(sample.values).for_each(|&value| extension::push_sint(&mut all.timeline, value));
+                previous_ns = time_ns;
+            }
+        }
+        all
+    }
+}
+
+/// An empty value would be string 0, which pprof takes for a numeric label: `read` tells them apart by `number`.
+fn label(strings: &mut StringsOut, name: &str, value: &str) -> Label {
+    Label { key: strings.index(name), text: strings.index(value), number: None }
+}
+
+fn tables(profile: &Profile, strings: &mut StringsOut) -> Tables {
+    let mut value_type = |name, unit| ValueType { name: strings.index(name), unit: strings.index(unit) };
+    let sample_types: Vec<_> = profile.metrics.iter().map(|metric| value_type(&metric.name, &metric.unit)).collect();
+    let stats = &profile.stats;
+    let period_type = stats.requested_hz.map(|_| value_type(Metric::CPU, Metric::NANOSECONDS));
+    let losses = stats.lost.iter().map(|(reason, count)| format!("Lost: {count} {reason}"));
+
+    let locations = profile.stacks.frames().iter().zip(1..).map(|(frame, id)| Location {
+        id,
+        mapping_id: MAPPING_ID,
+        address: 0,
+        lines: vec![Line { function_id: u64::from(frame.function) + 1, line: frame.line.unwrap_or(0).into() }],
+    });
+    let functions = profile.stacks.functions().iter().zip(1..).map(|(function, id)| messages::Function {
+        id,
+        name: strings.index(&function.name),
+        filename: strings.index(function.file.as_deref().unwrap_or("")),
+        start_line: function.line.unwrap_or(0).into(),
+    });
+    Tables {
+        locations: locations.collect(),
+        functions: functions.collect(),
+        // Says that all is symbolized, so that pprof looks for no binary.
+        mappings: vec![Mapping {
+            id: MAPPING_ID,
+            filename: strings.index("ruby"),
+            has_functions: true,
+            has_filenames: true,
+            has_line_numbers: true,
+        }],
+        time_nanos: profile.window.start_unix_ns.unwrap_or(0),
+        duration_nanos: profile.window.duration_ns.unwrap_or(0) as i64,
+        period_type,
+        period: stats.requested_hz.map_or(0, |hz| (1e9 / hz) as i64),
+        comments: losses.chain(stats.notes.iter().cloned()).map(|comment| strings.index(&comment)).collect(),
+        default_sample_type: sample_types.get(profile.default_metric).map_or(0, |metric| metric.name),
+        sample_types,
+        ..Tables::default()
+    }
+}
+
+fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> Extension {
+    let spans = profile.spans.iter().map(|span| {
+        let (thread, attributes) = (&profile.threads[span.thread as usize], profile.label_sets.get(span.attributes));
+        extension::Span {
+            kind: strings.index(&span.kind),
+            start_ns: span.start_ns.wrapping_sub(profile.window.start_monotonic_ns) as i64,
+            duration_ns: span.duration_ns,
+            thread_id: thread.tid,
+            thread_name: thread.name.as_deref().map(|name| strings.index(name)),
+            attributes: attributes.iter().map(|(name, value)| label(strings, name, value)).collect(),
+        }
+    });
+    Extension {
+        version: extension::VERSION,
+        start_monotonic_ns: profile.window.start_monotonic_ns,
+        pid: profile.pid,
+        requested_hz: profile.stats.requested_hz,
+        reached_hz: profile.stats.reached_hz,
+        overhead_ns: profile.stats.overhead_ns,
+        lost: profile.stats.lost.clone(),
+        notes: profile.stats.notes.clone(),
+        metadata_json: serde_json::Value::from(profile.metadata.clone()).to_string(),
+        timeline,
+        spans: spans.collect(),
+    }
+}

@@ -1,0 +1,127 @@
+//! The profile: the one value that every source produces and every format consumes.
+
+mod labels;
+mod samples;
+mod stacks;
+mod validate;
+
+use std::collections::BTreeMap;
+
+pub use labels::{LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL};
+pub use samples::{Sample, SampleKey, Samples};
+pub use stacks::{Frame, FrameId, Function, FunctionId, StackId, Stacks};
+pub use validate::Invalid;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub metrics: Vec<Metric>,
+    /// Index into `metrics`.
+    pub default_metric: usize,
+    pub stacks: Stacks<Function>,
+    pub label_sets: LabelSets,
+    pub threads: Vec<Thread>,
+    pub samples: Samples,
+    pub spans: Vec<Span>,
+    pub window: Window,
+    pub stats: Stats,
+    pub pid: Option<u32>,
+    pub metadata: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Metric {
+    pub name: String,
+    pub unit: String,
+}
+
+impl Metric {
+    pub const SAMPLES: &str = "samples";
+    pub const CPU: &str = "cpu";
+    pub const WALL: &str = "wall";
+    pub const COUNT: &str = "count";
+    pub const NANOSECONDS: &str = "nanoseconds";
+
+    pub fn new(name: &str, unit: &str) -> Self {
+        Self { name: name.into(), unit: unit.into() }
+    }
+}
+
+/// Index into `Profile::threads`.
+pub type ThreadId = u32;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// The kernel's id. A row that stands for a group of threads has none.
+    pub tid: Option<u32>,
+    pub name: Option<String>,
+}
+
+/// An interval on one thread's timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub kind: String,
+    pub thread: ThreadId,
+    /// CLOCK_MONOTONIC.
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub attributes: LabelSetId,
+}
+
+/// When the profile was taken. The two starts name one instant, which anchors monotonic times to the calendar.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    pub start_monotonic_ns: u64,
+    pub start_unix_ns: Option<i64>,
+    pub duration_ns: Option<u64>,
+}
+
+impl Window {
+    pub fn unix_ns(&self, monotonic_ns: u64) -> Option<i64> {
+        self.start_unix_ns?.checked_add(monotonic_ns.wrapping_sub(self.start_monotonic_ns) as i64)
+    }
+}
+
+/// How well the recording went. `None` is "not known".
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stats {
+    pub requested_hz: Option<f64>,
+    /// On-CPU samples per second of CPU time.
+    pub reached_hz: Option<f64>,
+    pub overhead_ns: Option<u64>,
+    /// How many records lost their detail, by reason.
+    pub lost: BTreeMap<String, u64>,
+    /// What the profile does not cover, in sentences.
+    pub notes: Vec<String>,
+}
+
+impl Profile {
+    pub fn metric_index(&self, name: &str) -> Option<usize> {
+        self.metrics.iter().position(|metric| metric.name == name)
+    }
+
+    /// Wider than a value, so that no file can overflow it.
+    pub fn total(&self, metric: usize) -> i128 {
+        self.samples.iter().map(|sample| i128::from(sample.values[metric])).sum()
+    }
+
+    /// A sample's labels as formats show them: thread, state, then the user's own.
+    pub fn labels_of(&self, key: SampleKey) -> Vec<(&str, std::borrow::Cow<'_, str>)> {
+        let thread = &self.threads[key.thread as usize];
+        let built_in = [
+            (THREAD_ID_LABEL, thread.tid.map(|tid| tid.to_string().into())),
+            (THREAD_NAME_LABEL, thread.name.as_deref().map(Into::into)),
+            (STATE_LABEL, key.state.map(|state| state.name().into())),
+        ];
+        let own = self.label_sets.get(key.labels).iter().map(|(name, value)| (name.as_str(), value.into()));
+        built_in.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(own).collect()
+    }
+
+    /// Roughly the heap that the profile holds.
+    pub fn heap_bytes(&self) -> usize {
+        self.stacks.heap_bytes()
+            + self.label_sets.heap_bytes()
+            + self.samples.heap_bytes()
+            + size_of_val(self.spans.as_slice())
+            + size_of_val(self.threads.as_slice())
+    }
+}

@@ -1,0 +1,152 @@
+//! Interned functions and frames, and stacks as a prefix tree: a whole stack is one integer.
+
+use std::hash::Hash;
+
+use crate::Interner;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: String,
+    /// None for C functions and synthetic frames.
+    pub file: Option<String>,
+    /// Where the definition starts.
+    pub line: Option<u32>,
+}
+
+impl Function {
+    pub const GARBAGE_COLLECTION: &str = "(garbage collection)";
+    pub const TRUNCATED: &str = "(truncated)";
+    /// A sample was taken, but its stack could not be read.
+    pub const STACK_LOST: &str = "(stack lost)";
+    /// The clocks show time that no sample accounts for.
+    pub const UNSAMPLED: &str = "(unsampled)";
+    pub const OVER_MEMORY_LIMIT: &str = "(over max_memory)";
+
+    pub fn synthetic(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.name.len() + self.file.as_ref().map_or(0, String::len)
+    }
+}
+
+pub type FunctionId = u32;
+pub type FrameId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: FunctionId,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Node {
+    caller: StackId,
+    frame: FrameId,
+}
+
+/// `F` identifies a function: by name in a profile, by whatever is cheap in a sampler.
+#[derive(Clone, Debug)]
+pub struct Stacks<F> {
+    functions: Interner<F>,
+    frames: Interner<Frame>,
+    /// Node `n` has id `n + 1`.
+    nodes: Interner<Node>,
+    text_bytes: usize,
+}
+
+impl<F> Default for Stacks<F> {
+    fn default() -> Self {
+        Self { functions: Interner::default(), frames: Interner::default(), nodes: Interner::default(), text_bytes: 0 }
+    }
+}
+
+impl<F: Hash + Eq> Stacks<F> {
+    pub fn intern_function(&mut self, function: F) -> FunctionId {
+        self.functions.insert_full(function).0 as FunctionId
+    }
+
+    pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
+        self.frames.insert_full(frame).0 as FrameId
+    }
+
+    /// The stack that `caller` becomes when it calls `frame`.
+    pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        StackId(self.nodes.insert_full(Node { caller, frame }).0 as u32 + 1)
+    }
+
+    pub fn push_call(&mut self, caller: StackId, function: FunctionId, line: Option<u32>) -> StackId {
+        let frame = self.intern_frame(Frame { function, line });
+        self.push(caller, frame)
+    }
+
+    /// Like `push_call`, but adds nothing.
+    pub fn find_call(&self, caller: StackId, function: &F, line: Option<u32>) -> Option<StackId> {
+        let function = self.functions.get_index_of(function)? as FunctionId;
+        let frame = self.frames.get_index_of(&Frame { function, line })? as FrameId;
+        Some(StackId(self.nodes.get_index_of(&Node { caller, frame })? as u32 + 1))
+    }
+
+    /// A stack's caller and its leaf frame.
+    pub fn pop(&self, stack: StackId) -> Option<(StackId, FrameId)> {
+        let node = self.nodes.get_index(stack.0.checked_sub(1)? as usize)?;
+        Some((node.caller, node.frame))
+    }
+
+    /// Leaf first.
+    pub fn walk(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> {
+        std::iter::from_fn(move || {
+            let (caller, frame) = self.pop(stack)?;
+            stack = caller;
+            Some(frame)
+        })
+    }
+
+    pub fn functions(&self) -> &Interner<F> {
+        &self.functions
+    }
+
+    pub fn frames(&self) -> &Interner<Frame> {
+        &self.frames
+    }
+
+    pub fn frame(&self, id: FrameId) -> Frame {
+        self.frames[id as usize]
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+}
+
+impl Stacks<Function> {
+    /// Clones the function only if it is new, and counts its text in `heap_bytes`.
+    pub fn intern_named(&mut self, function: &Function) -> FunctionId {
+        self.functions.get_index_of(function).map(|index| index as FunctionId).unwrap_or_else(|| {
+            self.text_bytes += function.heap_bytes();
+            self.intern_function(function.clone())
+        })
+    }
+
+    pub fn synthetic_stack(&mut self, name: &str) -> StackId {
+        let function = self.intern_named(&Function::synthetic(name));
+        self.push_call(StackId::EMPTY, function, None)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        /// A stored hash and a slot in a half-full table.
+        const INDEX_BYTES: usize = 24;
+        self.text_bytes
+            + self.functions.len() * (size_of::<Function>() + INDEX_BYTES)
+            + self.frames.len() * (size_of::<Frame>() + INDEX_BYTES)
+            + self.nodes.len() * (size_of::<Node>() + INDEX_BYTES)
+    }
+}

@@ -1,0 +1,226 @@
+//! Turns a stream of observations into a `Profile`, within a memory limit.
+//!
+//! Naming a frame can be costly or need a lock, so observations arrive with the source's own ids for stacks and
+//! labels. `settle` later swaps those for the recorder's, after which the source may forget them.
+
+mod accounts;
+mod import;
+mod reconcile;
+mod thinner;
+
+use crate::OrderedMap;
+use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, Stats, ThreadId, Window};
+use accounts::Accounts;
+pub use accounts::ThreadUsage;
+use import::Importer;
+pub use import::Source;
+pub use thinner::Thinner;
+
+const LOST_TIMELINE: &str = "timeline_over_max_memory";
+const LOST_DETAIL: &str = "stack_over_max_memory";
+const LOST_SPAN: &str = "span_over_max_memory";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// Keep each sample's time, and spans. Otherwise only totals.
+    pub timeline: bool,
+    pub cpu_time: bool,
+    /// `None` for a recorder that was never started.
+    pub frequency_hz: Option<f64>,
+    pub max_depth: usize,
+    pub max_memory: usize,
+    /// Whether the source reports the length of every wait, or only looks in on threads now and then.
+    pub waits_are_measured: bool,
+}
+
+/// What an observation stands for. Estimates are scaled to the thread's clocks when the profile is built.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub samples: i64,
+    pub estimated_ns: i64,
+    pub measured_ns: i64,
+}
+
+impl Weight {
+    const COLUMNS: usize = 3;
+
+    /// Until `finish`, a sample's three values hold its weight.
+    fn columns(self) -> [i64; Self::COLUMNS] {
+        [self.samples, self.estimated_ns, self.measured_ns]
+    }
+
+    fn from_columns(columns: &[i64]) -> Self {
+        Self { samples: columns[0], estimated_ns: columns[1], measured_ns: columns[2] }
+    }
+}
+
+type Totals = OrderedMap<SampleKey, [i64; Weight::COLUMNS]>;
+
+fn accumulate(sums: &mut [i64], values: &[i64]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+}
+
+#[derive(Clone, Debug)]
+pub struct Recorder {
+    settings: Settings,
+    profile: Profile,
+    accounts: Accounts,
+    /// Timeline samples from this index on still hold the source's ids.
+    unsettled_from: usize,
+    unsettled_totals: Totals,
+    totals: Totals,
+}
+
+impl Recorder {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            profile: Profile { samples: Samples::new(Weight::COLUMNS), ..Profile::default() },
+            accounts: Accounts::default(),
+            unsettled_from: 0,
+            unsettled_totals: Totals::default(),
+            totals: Totals::default(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        &mut self.settings
+    }
+
+    /// A row for a thread that has something to record. `close_thread` says who it was.
+    pub fn open_thread(&mut self) -> ThreadId {
+        if self.has_room() { self.accounts.open() } else { self.accounts.shared_row() }
+    }
+
+    /// Adds to what the thread has used, and returns its row: a recording that pauses may come back to it.
+    pub fn close_thread(&mut self, row: Option<ThreadId>, usage: ThreadUsage) -> ThreadId {
+        self.accounts.close(row, usage, self.has_room())
+    }
+
+    /// `key` holds the source's ids. An observation of no samples lengthens its thread's last one, if that is alike.
+    pub fn add(&mut self, key: SampleKey, end_ns: u64, weight: Weight) {
+        let values = weight.columns();
+        let last = self.accounts.last_sample(key.thread).filter(|&index| index >= self.unsettled_from);
+        let samples = &mut self.profile.samples;
+        if let Some(index) = last.filter(|&i| weight.samples == 0 && samples.get(i).is_some_and(|s| s.key == key)) {
+            accumulate(samples.values_mut(index), &values);
+            samples.set_time(index, end_ns);
+        } else if self.has_room_for_timeline() {
+            self.accounts.set_last_sample(key.thread, self.profile.samples.len());
+            self.profile.samples.push(Sample { key, time_ns: Some(end_ns), values: &values });
+        } else {
+            if self.settings.timeline {
+                self.lose(LOST_TIMELINE, weight.samples as u64);
+            }
+            accumulate(self.unsettled_totals.entry(key).or_default(), &values);
+        }
+    }
+
+    pub fn add_span(&mut self, thread: ThreadId, kind: &str, start_ns: u64, end_ns: u64, attributes: &LabelSet) {
+        if self.has_room_for_timeline() {
+            let attributes = self.profile.label_sets.intern(attributes);
+            let duration_ns = end_ns.saturating_sub(start_ns);
+            self.profile.spans.push(Span { kind: kind.into(), thread, start_ns, duration_ns, attributes });
+        } else if self.settings.timeline {
+            self.lose(LOST_SPAN, 1);
+        }
+    }
+
+    pub fn lose(&mut self, reason: &str, count: u64) {
+        let lost = &mut self.profile.stats.lost;
+        if let Some(total) = lost.get_mut(reason) {
+            *total += count;
+        } else if count > 0 {
+            lost.insert(reason.into(), count);
+        }
+    }
+
+    pub fn note(&mut self, note: &str) {
+        if !self.profile.stats.notes.iter().any(|known| known == note) {
+            self.profile.stats.notes.push(note.into());
+        }
+    }
+
+    pub fn add_overhead(&mut self, overhead_ns: u64) {
+        *self.profile.stats.overhead_ns.get_or_insert(0) += overhead_ns;
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.profile.stats
+    }
+
+    /// Entries that wait for `settle` outside the memory limit.
+    pub fn unsettled_totals(&self) -> usize {
+        self.unsettled_totals.len()
+    }
+
+    /// Replaces the source's ids with the recorder's own, in everything added since the last call.
+    pub fn settle(&mut self, source: &impl Source) {
+        let mut importer = Importer::new(source, self.settings.max_depth);
+        let mut lost = 0;
+        for index in self.unsettled_from..self.profile.samples.len() {
+            let (key, has_room) = (self.profile.samples.keys_mut()[index], self.has_room());
+            let key = importer.import(&mut self.profile, key, has_room).unwrap_or_else(|coarse| {
+                lost += self.profile.samples.values_mut(index)[0];
+                coarse
+            });
+            self.profile.samples.keys_mut()[index] = key;
+        }
+        self.unsettled_from = self.profile.samples.len();
+
+        for (key, values) in std::mem::take(&mut self.unsettled_totals) {
+            let has_room = self.has_room();
+            let key = match importer.import(&mut self.profile, key, has_room) {
+                Ok(key) if has_room || self.totals.contains_key(&key) => key,
+                Ok(key) | Err(key) => {
+                    lost += values[0];
+                    import::without_detail(&mut self.profile, key)
+                }
+            };
+            accumulate(self.totals.entry(key).or_default(), &values);
+        }
+        self.lose(LOST_DETAIL, lost as u64);
+    }
+
+    /// Every observation must be settled, and every thread closed.
+    pub fn finish(self, window: Window) -> Profile {
+        let Self { settings, mut profile, accounts, totals, .. } = self;
+        for (key, values) in totals {
+            profile.samples.push(Sample { key, time_ns: None, values: &values });
+        }
+        let usages = accounts.merge_into(&mut profile);
+        reconcile::reconcile(&mut profile, &usages, &settings);
+
+        profile.metrics = vec![
+            Metric::new(Metric::SAMPLES, Metric::COUNT),
+            Metric::new(Metric::CPU, Metric::NANOSECONDS),
+            Metric::new(Metric::WALL, Metric::NANOSECONDS),
+        ];
+        if !settings.cpu_time {
+            profile.metrics.remove(1);
+            profile.samples.remove_column(1);
+        }
+        profile.default_metric = 1;
+        profile.window = window;
+        profile.stats.requested_hz = settings.frequency_hz;
+        profile
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        const TOTALS_ENTRY_BYTES: usize = 64;
+        self.profile.heap_bytes() + self.accounts.heap_bytes() + self.totals.len() * TOTALS_ENTRY_BYTES
+    }
+
+    fn has_room(&self) -> bool {
+        self.heap_bytes() < self.settings.max_memory
+    }
+
+    /// The timeline is given up first, while there is still room for stacks and totals.
+    fn has_room_for_timeline(&self) -> bool {
+        self.settings.timeline && self.heap_bytes() < self.settings.max_memory / 2
+    }
+}

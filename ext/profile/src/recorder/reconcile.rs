@@ -1,0 +1,128 @@
+//! Scales each thread's samples so that they add up to its clocks.
+//!
+//! Samples say where time went; only the clocks say how much there was. A thread's wall time is split in this order:
+//!
+//! 1. its CPU time, shared by the on-CPU samples in proportion to their estimates;
+//! 2. the waits whose length was measured;
+//! 3. the waits that were only seen by polling. Where that is all waits, they fill what preemption does not explain;
+//! 4. the rest, which is time without a CPU, and stretches the wall time of the on-CPU samples.
+//!
+//! An estimate is stretched only so far. Time past that goes to `(unsampled)`, not to stacks that did not earn it.
+
+use super::{Settings, ThreadUsage, Weight};
+use crate::model::{Function, LabelSetId, Profile, Sample, SampleKey, State, ThreadId};
+
+const MAX_STRETCH: u64 = 2;
+/// Kernel ticks can be this far apart, whatever the frequency.
+const LONGEST_TICK_NS: u64 = 10_000_000;
+
+/// Hands out `amount` in proportion to weights that add up to `weights`, losing nothing to rounding.
+#[derive(Clone, Copy, Default)]
+struct Share {
+    amount: u64,
+    weights: u64,
+    remainder: u64,
+}
+
+impl Share {
+    fn new(amount: u64, weights: u64) -> Self {
+        Self { amount, weights, remainder: 0 }
+    }
+
+    fn take(&mut self, weight: i64) -> i64 {
+        if weight <= 0 {
+            return 0;
+        }
+        let owed = u128::from(self.amount) * weight as u128 + u128::from(self.remainder);
+        self.remainder = (owed % u128::from(self.weights)) as u64;
+        (owed / u128::from(self.weights)) as i64
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    on_cpu: u64,
+    measured_waits: u64,
+    polled_waits: u64,
+}
+
+struct Plan {
+    cpu: Share,
+    no_cpu: Share,
+    measured_waits: Share,
+    polled_waits: Share,
+    unsampled_cpu: u64,
+    unsampled_wait: u64,
+}
+
+impl Plan {
+    fn new(sums: Sums, usage: &ThreadUsage, settings: &Settings) -> Self {
+        let period_ns = settings.frequency_hz.map_or(0, |hz| (1e9 / hz) as u64);
+        let credible = if sums.on_cpu == 0 { 0 } else { MAX_STRETCH * (sums.on_cpu + period_ns.max(LONGEST_TICK_NS)) };
+        let cpu = usage.cpu_ns.min(credible);
+
+        let off_cpu = usage.wall_ns.saturating_sub(usage.cpu_ns);
+        let measured = sums.measured_waits.min(off_cpu);
+        let unmeasured = off_cpu - measured;
+        let at_least = if settings.waits_are_measured { 0 } else { unmeasured.saturating_sub(usage.preempted_ns) };
+        let polled_waits = sums.polled_waits.clamp(at_least, unmeasured).min(MAX_STRETCH * sums.polled_waits);
+        let rest = unmeasured - polled_waits;
+        let no_cpu = if sums.on_cpu == 0 { 0 } else { rest - at_least.saturating_sub(polled_waits) };
+        Self {
+            cpu: Share::new(cpu, sums.on_cpu),
+            no_cpu: Share::new(no_cpu, sums.on_cpu),
+            measured_waits: Share::new(measured, sums.measured_waits),
+            polled_waits: Share::new(polled_waits, sums.polled_waits),
+            unsampled_cpu: usage.cpu_ns - cpu,
+            unsampled_wait: rest - no_cpu,
+        }
+    }
+}
+
+/// Rewrites each sample's `Weight` as samples, CPU time and wall time.
+pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings: &Settings) {
+    let on_cpu = |key: SampleKey| key.state.is_some_and(State::is_on_cpu);
+    let mut sums = vec![Sums::default(); usages.len()];
+    let mut on_cpu_samples = 0;
+    for sample in profile.samples.iter() {
+        let (sums, weight) = (&mut sums[sample.key.thread as usize], Weight::from_columns(sample.values));
+        if on_cpu(sample.key) {
+            sums.on_cpu += weight.estimated_ns as u64;
+            on_cpu_samples += weight.samples;
+        } else {
+            sums.polled_waits += weight.estimated_ns as u64;
+            sums.measured_waits += weight.measured_ns as u64;
+        }
+    }
+
+    let mut plans: Vec<Plan> = sums.iter().zip(usages).map(|(&sums, usage)| Plan::new(sums, usage, settings)).collect();
+    for index in 0..profile.samples.len() {
+        let key = profile.samples.keys_mut()[index];
+        let (plan, values) = (&mut plans[key.thread as usize], profile.samples.values_mut(index));
+        let Weight { samples, estimated_ns, measured_ns } = Weight::from_columns(values);
+        values.copy_from_slice(&if on_cpu(key) {
+            let cpu = plan.cpu.take(estimated_ns);
+            [samples, cpu, cpu + plan.no_cpu.take(estimated_ns)]
+        } else {
+            [samples, 0, plan.measured_waits.take(measured_ns) + plan.polled_waits.take(estimated_ns)]
+        });
+    }
+
+    for (thread, (plan, usage)) in plans.iter().zip(usages).enumerate() {
+        // A row with CPU time but no wall time stands for threads that the source cannot see.
+        let (state, wall) = if usage.wall_ns == 0 { (State::Native, 0) } else { (State::Running, plan.unsampled_cpu) };
+        add_unsampled(profile, thread as ThreadId, state, plan.unsampled_cpu, wall);
+        add_unsampled(profile, thread as ThreadId, State::Blocked, 0, plan.unsampled_wait);
+    }
+
+    let cpu_ns: u64 = usages.iter().filter(|usage| usage.wall_ns > 0).map(|usage| usage.cpu_ns).sum();
+    profile.stats.reached_hz = (on_cpu_samples > 0 && cpu_ns > 0).then(|| on_cpu_samples as f64 * 1e9 / cpu_ns as f64);
+}
+
+fn add_unsampled(profile: &mut Profile, thread: ThreadId, state: State, cpu_ns: u64, wall_ns: u64) {
+    if cpu_ns > 0 || wall_ns > 0 {
+        let stack = profile.stacks.synthetic_stack(Function::UNSAMPLED);
+        let key = SampleKey { stack, thread, labels: LabelSetId::EMPTY, state: Some(state) };
+        profile.samples.push(Sample { key, time_ns: None, values: &[0, cpu_ns as i64, wall_ns as i64] });
+    }
+}
