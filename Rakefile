@@ -1,0 +1,41 @@
+# frozen_string_literal: true
+
+require_relative "ext/stackprof_rs/cargo_build"
+
+library = File.join("lib", CargoBuild::LIBRARY)
+file library => FileList["Cargo.{toml,lock}", "ext/*/{Cargo.toml,build.rs}", "ext/*/{src,include}/**/*.*"] do
+  CargoBuild.install(into: "lib", target: ENV.fetch("CARGO_TARGET_DIR", "target"))
+end
+
+desc "Build the extension for this Ruby"
+task compile: CargoBuild.possible? ? library : []
+
+desc "Run the specs on this Ruby"
+task(spec: :compile) { ruby "-e", "require 'rspec/core'; RSpec::Core::Runner.invoke" }
+
+desc "Test the crates that need no Ruby"
+task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }
+
+desc "Run rustfmt, clippy and RuboCop"
+task lint: :clippy do
+  sh CargoBuild.cargo, "fmt", "--all", "--check"
+  ruby "-e", "load Gem.bin_path('rubocop', 'rubocop')"
+end
+
+desc "Run clippy on the code that is built for this Ruby"
+task :clippy do
+  sh CargoBuild.environment, CargoBuild.cargo, *%w[clippy --locked --workspace --all-targets -- --deny warnings]
+end
+
+desc "Check the signatures in sig/, and the code against them"
+task typecheck: :compile do
+  ruby "-e", "load Gem.bin_path('rbs', 'rbs')", "--", "-I", "sig", "-r", "optparse", "validate", "--silent"
+  checked = { "RBS_TEST_TARGET" => "StackprofRs,StackprofRs::*", "RBS_TEST_OPT" => "-I sig -r optparse",
+              "RBS_TEST_LOGLEVEL" => "error", "RBS_TEST_DOUBLE_SUITE" => "rspec" }
+  sh checked, RbConfig.ruby, "-rrbs/test/setup", "-e", "require 'rspec/core'; RSpec::Core::Runner.invoke", "spec/api"
+end
+
+desc "Measure speed and accuracy beside stackprof and Vernier; ONLY=name,name picks benchmarks"
+task(bench: :compile) { ruby "bench/run.rb", *ENV.fetch("ONLY", "").split(",") }
+
+task default: %i[cargo_test spec]

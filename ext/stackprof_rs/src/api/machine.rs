@@ -1,0 +1,26 @@
+//! What this kernel and this Ruby allow, found by trying.
+
+use magnus::{Error, IntoValue, RHash, Ruby};
+use stackprof_linux::sys::{CpuTimer, TaskClock, clock};
+
+use super::symbol_hash;
+use crate::{sampler, vm};
+
+pub fn describe(ruby: &Ruby) -> Result<RHash, Error> {
+    const A_LONG_TIME_NS: u64 = 10_000_000_000;
+    let tid = sampler::own_tid();
+    // The timer is deleted long before it could fire, and the perf event is never enabled.
+    let timer_error = CpuTimer::start(tid, libc::SIGURG, A_LONG_TIME_NS).err().map(|error| error.to_string());
+    let perf_error = TaskClock::open(tid, A_LONG_TIME_NS).err().map(|error| error.to_string());
+    let facts = [
+        ("tick_hz", (1_000_000_000 / clock::tick_length()).into_value_with(ruby)),
+        ("timer_error", timer_error.into_value_with(ruby)),
+        ("perf_error", perf_error.into_value_with(ruby)),
+        ("kernel_time", CpuTimer::sees_kernel_time().into_value_with(ruby)),
+        ("gvl_hooks", vm::HAS_GVL_HOOKS.into_value_with(ruby)),
+        ("gc_hooks", vm::HAS_HARMLESS_GC_HOOKS.into_value_with(ruby)),
+        ("yjit_hides_lines", vm::yjit_hides_lines().into_value_with(ruby)),
+        ("shares_native_threads", vm::shares_native_threads().into_value_with(ruby)),
+    ];
+    symbol_hash(ruby, facts)
+}

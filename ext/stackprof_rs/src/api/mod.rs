@@ -1,0 +1,47 @@
+//! `StackprofRs::Native`, the private module that the Ruby side calls. Arguments arrive already checked.
+
+mod json;
+mod machine;
+mod profile;
+mod subscription;
+
+use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
+
+use crate::{sampler, vm};
+
+pub fn define(ruby: &Ruby) -> Result<(), Error> {
+    let native = ruby.define_module("StackprofRs")?.define_module("Native")?;
+    native.const_set("LABELS_KEY", ruby.to_symbol(vm::thread::LABELS_KEY))?;
+    // In another Ractor these find no sampled thread and do nothing, so labelled code still runs there.
+    vm::ractor_safe(ruby, || {
+        native.define_singleton_method("labels_changed", function!(sampler::labels_changed, 0))?;
+        native.define_singleton_method("wants_spans?", function!(sampler::wants_spans, 0))
+    })?;
+    native.define_singleton_method("add_span", function!(add_span, 4))?;
+    native.define_singleton_method("machine", function!(machine::describe, 0))?;
+    profile::define(ruby, native)?;
+    subscription::define(ruby, native)
+}
+
+fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: RHash) {
+    sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes);
+}
+
+/// An error of one of the classes that `lib/stackprof_rs/errors.rb` defines.
+fn error(ruby: &Ruby, class: &str, message: String) -> Error {
+    let class = ruby.class_object().const_get("StackprofRs").and_then(|gem: RModule| gem.const_get(class));
+    class.map_or_else(|missing| missing, |class: ExceptionClass| Error::new(class, message))
+}
+
+/// A Hash with Symbol keys.
+fn symbol_hash<K: AsRef<str>, V: magnus::IntoValue>(
+    ruby: &Ruby,
+    pairs: impl IntoIterator<Item = (K, V)>,
+) -> Result<RHash, Error> {
+    let hash = ruby.hash_new();
+    for (key, value) in pairs {
+        // From a String, so that Ruby may collect it: keys come from users' files.
+        hash.aset(vm::dynamic_symbol(ruby, key.as_ref()), value)?;
+    }
+    Ok(hash)
+}

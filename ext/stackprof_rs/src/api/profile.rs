@@ -1,0 +1,150 @@
+//! `Native::Profile`: a finished profile, which never changes.
+
+use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData};
+use magnus::{function, method, prelude::*};
+use stackprof_profile::format::pprof;
+use stackprof_profile::format::text::Report;
+use stackprof_profile::model::{Function, Profile};
+use stackprof_profile::transform::top;
+
+use super::{error, json, symbol_hash};
+use crate::vm;
+
+/// Smaller profiles are encoded sooner than the GVL could be won back.
+const WORTH_RELEASING_GVL_BYTES: usize = 4096;
+
+#[derive(TypedData)]
+#[magnus(class = "StackprofRs::Native::Profile", free_immediately, size)]
+pub struct NativeProfile(Profile);
+
+impl DataTypeFunctions for NativeProfile {
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.0.heap_bytes()
+    }
+}
+
+/// The collector decides when to run by the memory that it knows of.
+impl Drop for NativeProfile {
+    fn drop(&mut self) {
+        vm::gc::count_memory(-(self.0.heap_bytes() as isize));
+    }
+}
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let class = native.define_class("Profile", ruby.class_object())?;
+    // Looked up now, because `Native` is about to become a private constant.
+    NativeProfile::class(ruby);
+    class.const_set("MAX_BYTES", pprof::MAX_BYTES)?;
+    class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
+    class.define_method("to_pprof", method!(NativeProfile::to_pprof, 0))?;
+    class.define_method("report", method!(NativeProfile::report, 3))?;
+    class.define_method("metrics", method!(NativeProfile::metrics, 0))?;
+    class.define_method("default_metric", method!(|this: &NativeProfile| this.0.default_metric, 0))?;
+    class.define_method("total", method!(NativeProfile::total, 1))?;
+    class.define_method("top", method!(NativeProfile::top, 2))?;
+    class.define_method("frames", method!(NativeProfile::frames, 0))?;
+    class.define_method("sample", method!(NativeProfile::sample, 1))?;
+    class.define_method("spans", method!(NativeProfile::spans, 0))?;
+    class.define_method("stats", method!(NativeProfile::stats, 0))?;
+    class.define_method("pid", method!(|this: &NativeProfile| this.0.pid, 0))?;
+    class.define_method("start_ns", method!(|this: &NativeProfile| this.0.window.start_unix_ns, 0))?;
+    class.define_method("duration_ns", method!(|this: &NativeProfile| this.0.window.duration_ns, 0))?;
+    class.define_method("metadata", method!(NativeProfile::metadata, 0))
+}
+
+fn place<'a>(function: &'a Function, line: Option<u32>) -> (&'a str, Option<&'a str>, Option<u32>) {
+    (&function.name, function.file.as_deref(), line)
+}
+
+impl NativeProfile {
+    pub fn new(profile: Profile) -> Self {
+        vm::gc::count_memory(profile.heap_bytes() as isize);
+        Self(profile)
+    }
+
+    fn parse(ruby: &Ruby, file: RString) -> Result<Self, Error> {
+        let file = vm::with_bytes(file, <[u8]>::to_vec);
+        let parsed = vm::gvl::without(ruby, || pprof::read(&file));
+        parsed.map(Self::new).map_err(|cause| error(ruby, "FormatError", cause.to_string()))
+    }
+
+    fn to_pprof(ruby: &Ruby, this: &Self) -> Result<RString, Error> {
+        let mut bytes = Vec::new();
+        let mut encode = || pprof::write(&this.0, &mut bytes);
+        let is_small = this.0.heap_bytes() < WORTH_RELEASING_GVL_BYTES;
+        let written = if is_small { encode() } else { vm::gvl::without(ruby, encode) };
+        written.map_err(|cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}")))?;
+        Ok(ruby.str_from_slice(&bytes))
+    }
+
+    fn checked(&self, ruby: &Ruby, metric: usize) -> Result<usize, Error> {
+        let known = metric < self.0.metrics.len();
+        known.then_some(metric).ok_or_else(|| Error::new(ruby.exception_index_error(), "no such metric"))
+    }
+
+    fn report(ruby: &Ruby, this: &Self, metric: usize, limit: usize, base: Option<RString>) -> Result<String, Error> {
+        let (metric, base) = (this.checked(ruby, metric)?, base.map(|base| vm::from_ruby_text(ruby, base)));
+        Ok(Report { profile: &this.0, metric, limit, base_folder: base.as_deref() }.to_string())
+    }
+
+    fn metrics(ruby: &Ruby, this: &Self) -> RArray {
+        ruby.ary_from_iter(this.0.metrics.iter().map(|metric| vm::dynamic_symbol(ruby, &metric.name)))
+    }
+
+    fn total(ruby: &Ruby, this: &Self, metric: usize) -> Result<i128, Error> {
+        Ok(this.0.total(this.checked(ruby, metric)?))
+    }
+
+    fn top(ruby: &Ruby, this: &Self, metric: usize, limit: usize) -> Result<RArray, Error> {
+        Ok(ruby.ary_from_iter(top(&this.0, this.checked(ruby, metric)?, limit).into_iter().map(|row| {
+            let (name, file, line) = place(row.function, row.function.line);
+            (name, file, line, row.self_value, row.total_value)
+        })))
+    }
+
+    /// Name, file and line, by frame id.
+    fn frames(ruby: &Ruby, this: &Self) -> RArray {
+        let (frames, functions) = (this.0.stacks.frames(), this.0.stacks.functions());
+        ruby.ary_from_iter(frames.iter().map(|frame| place(&functions[frame.function as usize], frame.line)))
+    }
+
+    /// Frame ids, values, labels and Unix time; nil past the last.
+    fn sample(ruby: &Ruby, this: &Self, index: usize) -> Result<Option<(RArray, RArray, RHash, Option<i64>)>, Error> {
+        let profile = &this.0;
+        let Some(sample) = profile.samples.get(index) else { return Ok(None) };
+        let labels = profile.labels_of(sample.key);
+        Ok(Some((
+            ruby.ary_from_iter(profile.stacks.walk(sample.key.stack)),
+            ruby.ary_from_iter(sample.values.iter().copied()),
+            symbol_hash(ruby, labels.iter().map(|(name, value)| (name, value.as_ref())))?,
+            sample.time_ns.and_then(|time_ns| profile.window.unix_ns(time_ns)),
+        )))
+    }
+
+    /// Kind, Unix start, duration, thread id, thread name and attributes.
+    fn spans(ruby: &Ruby, this: &Self) -> Result<RArray, Error> {
+        let profile = &this.0;
+        ruby.ary_try_from_iter(profile.spans.iter().map(|span| {
+            let (thread, start_ns) = (&profile.threads[span.thread as usize], profile.window.unix_ns(span.start_ns));
+            let attributes = profile.label_sets.get(span.attributes).iter().map(|(name, value)| (name, value.as_str()));
+            let attributes = symbol_hash(ruby, attributes)?;
+            Ok((span.kind.as_str(), start_ns, span.duration_ns, thread.tid, thread.name.as_deref(), attributes))
+        }))
+    }
+
+    fn stats(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
+        let stats = &this.0.stats;
+        let stats = [
+            ("frequency", stats.reached_hz.into_value_with(ruby)),
+            ("requested_frequency", stats.requested_hz.into_value_with(ruby)),
+            ("lost", symbol_hash(ruby, stats.lost.iter().map(|(reason, &count)| (reason, count)))?.as_value()),
+            ("overhead_ns", stats.overhead_ns.into_value_with(ruby)),
+            ("notes", ruby.ary_from_iter(stats.notes.iter().map(String::as_str)).as_value()),
+        ];
+        symbol_hash(ruby, stats)
+    }
+
+    fn metadata(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
+        json::object_to_ruby(ruby, &this.0.metadata)
+    }
+}

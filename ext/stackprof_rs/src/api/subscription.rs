@@ -1,0 +1,91 @@
+//! `Native::Subscription`, which is behind both `Recording` and `StackRecorder`.
+
+use magnus::typed_data::Obj;
+use magnus::{Error, IntoValue, RHash, RModule, Ruby, TypedData, Value, function, method, prelude::*};
+use stackprof_profile::model::Profile;
+
+use super::profile::NativeProfile;
+use super::{error, json, symbol_hash};
+use crate::sampler::{self, Handle, Options, StartError, Taken, Threads};
+
+#[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
+struct Subscription(Handle);
+
+/// Frequency, whether only the calling thread, signals, the deepest stack, and the memory limit.
+type Settings = (f64, bool, bool, usize, usize);
+/// The profile, and the Unix time at which it ends.
+type Window = (NativeProfile, i64);
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let class = native.define_class("Subscription", ruby.class_object())?;
+    // Looked up now, because `Native` is about to become a private constant.
+    Subscription::class(ruby);
+    class.define_singleton_method("new", function!(Subscription::new, 2))?;
+    class.define_method("start", method!(Subscription::start, 2))?;
+    class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| this.0.stop(ruby), 0))?;
+    class.define_method("running?", method!(|ruby: &Ruby, this: &Subscription| this.0.is_running(ruby), 0))?;
+    class.define_method("reset", method!(|ruby: &Ruby, this: &Subscription| this.0.reset(ruby), 0))?;
+    class.define_method("take", method!(Subscription::take, 1))?;
+    class.define_method("finish", method!(Subscription::finish, 1))?;
+    class.define_method("snapshot", method!(Subscription::snapshot, 1))?;
+    class.define_method("history", method!(Subscription::history, 0))
+}
+
+impl Subscription {
+    fn new(ruby: &Ruby, timeline: bool, cpu_time: bool) -> Self {
+        Self(Handle::new(ruby, timeline, cpu_time))
+    }
+
+    /// False if it is already running.
+    fn start(ruby: &Ruby, this: &Self, settings: Settings, signal: Option<i32>) -> Result<bool, Error> {
+        let (frequency_hz, only_this_thread, signals, max_depth, max_memory) = settings;
+        let threads = if only_this_thread { Threads::Only(sampler::own_tid()) } else { Threads::All };
+        match this.0.start(ruby, Options { frequency_hz, threads, signals, max_depth, max_memory }, signal) {
+            Ok(()) => Ok(true),
+            Err(StartError::AlreadyRunning) => Ok(false),
+            Err(StartError::Ruby(raised)) => Err(raised),
+            Err(StartError::NoThread(cause)) => {
+                let message = format!("cannot start the sampler's thread: {cause}; raise the limit on processes");
+                Err(error(ruby, "Error", message))
+            }
+        }
+    }
+
+    fn take(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<Window>, Error> {
+        window(ruby, metadata, || this.0.take(ruby, false))
+    }
+
+    /// Stops for good. Every call returns the one profile, also when threads or traps race to make it.
+    fn finish(ruby: &Ruby, this: Obj<Self>, metadata: RHash) -> Result<Value, Error> {
+        if let Some((profile, _)) = window(ruby, metadata, || this.0.take(ruby, true))? {
+            this.ivar_set("profile", profile)?;
+        }
+        this.ivar_get("profile")
+    }
+
+    fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<Window>, Error> {
+        window(ruby, metadata, || this.0.snapshot(ruby))
+    }
+
+    fn history(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
+        let (history, memory) = this.0.history(ruby);
+        let stats = [
+            ("samples", history.samples.into_value_with(ruby)),
+            ("frequency", history.reached_hz.into_value_with(ruby)),
+            ("lost", symbol_hash(ruby, history.lost)?.as_value()),
+            ("overhead_ns", history.overhead_ns.into_value_with(ruby)),
+            ("windows", history.windows.into_value_with(ruby)),
+            ("memory", memory.into_value_with(ruby)),
+        ];
+        symbol_hash(ruby, stats)
+    }
+}
+
+fn window(
+    ruby: &Ruby,
+    metadata: RHash,
+    take: impl FnOnce() -> Result<Option<Taken>, Error>,
+) -> Result<Option<Window>, Error> {
+    let metadata = json::object_from_ruby(ruby, metadata)?;
+    Ok(take()?.map(|taken| (NativeProfile::new(Profile { metadata, ..taken.profile }), taken.finish_unix_ns)))
+}

@@ -1,0 +1,12 @@
+//! The Ruby extension. `api` is what Ruby calls, `sampler` does the work, and `vm` is all that touches CRuby's C API.
+
+mod api;
+mod sampler;
+#[allow(unsafe_code)]
+mod vm;
+
+#[magnus::init]
+fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
+    vm::check_version(ruby)?;
+    api::define(ruby)
+}

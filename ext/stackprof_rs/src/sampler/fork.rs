@@ -1,0 +1,93 @@
+//! Carrying on in a forked child, however it was forked.
+//!
+//! Both locks are held across `fork`, so that the child finds whole tables. Most children only `exec`, so the child's
+//! handler does the least that it must, and leaves the rest to the postponed job or the next call, whichever is first.
+
+use std::cell::RefCell;
+use std::sync::MutexGuard;
+
+use magnus::Ruby;
+use stackprof_linux::Tid;
+use stackprof_linux::sys::{clock, process};
+
+use super::flags::ACTIVE;
+use super::raw_stacks::RawStacks;
+use super::ring::{self, WriterGuard};
+use super::state::{self, Sampler};
+use super::subscription::{Phase, Threads};
+use super::watchdog::Watchdog;
+use super::{notes, slots};
+use crate::vm::thread::Living;
+use crate::vm::{self, postponed};
+
+thread_local! {
+    static HELD: RefCell<Option<(MutexGuard<'static, Sampler>, WriterGuard, Tid)>> = const { RefCell::new(None) };
+}
+
+pub fn install() {
+    process::on_fork(before, in_parent, in_child);
+}
+
+extern "C" fn before() {
+    let held = (state::lock(), ring::lock(), process::current_tid());
+    drop(HELD.try_with(|cell| cell.replace(Some(held))));
+}
+
+extern "C" fn in_parent() {
+    drop(HELD.try_with(RefCell::take));
+}
+
+extern "C" fn in_child() {
+    slots::forget_tids_after_fork();
+    let Ok(Some((mut sampler, _writer, forking_tid))) = HELD.try_with(RefCell::take) else { return };
+    // `Process.daemon` forks twice before any Ruby runs.
+    sampler.forked_from.get_or_insert(forking_tid);
+    sampler.threads.clear();
+    sampler.namers = 0;
+    // Its thread does not exist here, so it can be neither joined nor detached.
+    std::mem::forget(sampler.watchdog.take());
+    if ACTIVE.get() {
+        postponed::request();
+    }
+}
+
+/// The sampler's lock, for callers with the GVL. In a new child, first drops all of the parent's samples and restarts.
+pub fn lock_in_this_process(ruby: &Ruby) -> MutexGuard<'static, Sampler> {
+    let mut sampler = state::lock();
+    if let Some(forking_tid) = sampler.forked_from.take() {
+        restart(ruby, &mut sampler, forking_tid);
+    }
+    sampler
+}
+
+fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
+    // The forking thread is now the main thread, whose id is the process's.
+    let main = Living { thread: vm::thread::main(ruby), tid: std::process::id() as Tid, wants_gvl: false };
+    sampler.drain();
+    sampler.raw = RawStacks::default();
+    sampler.raw_since = clock::monotonic();
+    for subscription in sampler.subscriptions.values_mut() {
+        subscription.start_afresh();
+        subscription.options.threads = match subscription.options.threads {
+            Threads::Only(tid) if tid == forking_tid => Threads::Only(main.tid),
+            Threads::Only(_) => Threads::None,
+            other => other,
+        };
+        if subscription.phase == Phase::Running {
+            subscription.resume(&[]);
+        }
+    }
+    if !ACTIVE.get() {
+        return;
+    }
+    sampler.arm_all();
+    // A shared native thread that forked may go on to run other Ruby threads.
+    if sampler.only_sampled_tid.is_none_or(|tid| tid == forking_tid) {
+        sampler.only_sampled_tid = sampler.only_sampled_tid.and(Some(main.tid));
+        sampler.track(ruby, &main);
+    }
+    match Watchdog::start() {
+        Ok(watchdog) => sampler.watchdog = Some(watchdog),
+        Err(_) => sampler.note(notes::NO_WATCHDOG),
+    }
+}

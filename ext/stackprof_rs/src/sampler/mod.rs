@@ -1,0 +1,49 @@
+//! One sampler for the process, and any number of recordings that read from it.
+//!
+//! ```text
+//! ticks, waits, polling -> ring -> state (with raw_stacks) -> subscription -> Recorder
+//! ```
+//!
+//! `docs/architecture.md` explains the design. The locking rules head `ring` and `state`.
+
+mod events;
+mod flags;
+mod fork;
+mod frame_names;
+mod handle;
+mod notes;
+mod polling;
+mod raw_stacks;
+mod ring;
+mod settling;
+mod slots;
+mod state;
+mod subscription;
+mod ticks;
+mod timers;
+mod tracked;
+mod waits;
+mod watchdog;
+
+pub use handle::{Handle, StartError, Taken};
+use magnus::{RHash, Ruby};
+pub use slots::own_tid;
+pub use subscription::{Options, Threads};
+
+/// The calling fiber's labels have changed.
+pub fn labels_changed(ruby: &Ruby) {
+    flags::LABELS_USED.set(true);
+    events::refresh_labels(ruby);
+}
+
+/// Whether a span that ended now on this thread could be recorded.
+pub fn wants_spans() -> bool {
+    flags::TIMELINE.get() && slots::SlotId::own().is_some()
+}
+
+/// A span on the calling thread.
+pub fn add_span(ruby: &Ruby, kind: &str, start_ns: u64, end_ns: u64, attributes: RHash) {
+    let (attributes, tid) = (raw_stacks::label_set(ruby, attributes), own_tid());
+    let mut sampler = fork::lock_in_this_process(ruby);
+    sampler.active().for_each(|subscription| subscription.offer_span(tid, kind, start_ns, end_ns, &attributes));
+}

@@ -1,0 +1,22 @@
+//! What a profile says about its own limits.
+
+use super::flags::KERNEL_TICK_NS;
+
+pub const SIGNALS_OFF: &str = "A recording asked for no signals, so samples were taken at Ruby's interrupt checks. \
+    Time in a C function is billed to its caller.";
+pub const SIGNALS_TAKEN: &str = "The program handles the signals that the sampler could use, so samples were taken \
+    at Ruby's interrupt checks. Set STACKPROF_RS_SIGNAL to a free signal.";
+pub const NO_KERNEL_TIME: &str = "This kernel cannot safely signal a thread in a system call, so CPU time in the \
+    kernel is spread over each thread's other samples.";
+pub const NO_TIMER: &str = "The kernel refused a CPU timer for some threads (see `ulimit -i`), so their CPU time has \
+    no stacks.";
+pub const NO_WATCHDOG: &str = "The sampler could not start its thread after a fork, so stacks may be missing.";
+pub const MAIN_THREAD_ONLY: &str = "RUBY_MN_THREADS is on, so only the main thread was sampled.";
+pub const RACTORS: &str = "Other Ractors were running. Only the threads of the main Ractor were sampled.";
+pub const UNGUARDED: &str = "Another SIGSEGV handler had replaced the sampler's, so samples were taken at Ruby's \
+    interrupt checks. Time in a C function is billed to its caller.";
+
+pub fn no_perf(error: &std::io::Error) -> String {
+    let hz = 1_000_000_000 / KERNEL_TICK_NS.get();
+    format!("perf_event_open failed: {error}. Sampling was limited to the kernel's {hz} Hz; totals are not affected.")
+}

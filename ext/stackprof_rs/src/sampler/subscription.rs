@@ -1,0 +1,286 @@
+//! One recording's share of the sampler: which threads it follows, at what rate, and the window that it is filling.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use stackprof_linux::Tid;
+use stackprof_linux::sys::clock;
+use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, State, Stats, Thread, ThreadId, Window};
+use stackprof_profile::recorder::{Recorder, Settings, Thinner, ThreadUsage, Weight};
+use stackprof_profile::transform::GC_SPAN;
+
+use super::flags::OVERHEAD_NS;
+use super::ring::{Event, Record};
+use super::tracked::{Clocks, Tracked};
+use crate::vm;
+
+const OTHER_THREADS: &str = "(other threads)";
+const OTHER_THREADS_NOTE: &str = "CPU time under the thread name (other threads) has no stacks. It was used outside \
+    the sampled Ruby threads: by Ractors, M:N threads, threads of C libraries, or threads starting and ending.";
+/// The process clock lags by up to a tick for each running thread, so a smaller difference means nothing.
+const LEAST_OTHER_CPU_NS: u64 = 20_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    All,
+    Only(Tid),
+    /// Its one thread has ended, or stayed behind in a fork.
+    None,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub frequency_hz: f64,
+    pub threads: Threads,
+    pub signals: bool,
+    pub max_depth: usize,
+    pub max_memory: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Stopped,
+    /// Looking for the threads that exist, while new ones already report to the sampler.
+    Starting,
+    Running,
+}
+
+#[derive(Clone, Default)]
+struct Member {
+    row: Option<ThreadId>,
+    /// The clocks when this recording began to count them. `None` while it is stopped.
+    since: Option<Clocks>,
+    /// For ticks, blocked time and GVL waits.
+    thinners: [Thinner; 3],
+}
+
+/// Everything since the subscription was made, or since the fork.
+#[derive(Clone, Default)]
+pub struct History {
+    pub windows: u64,
+    pub samples: u64,
+    pub lost: BTreeMap<String, u64>,
+    pub overhead_ns: u64,
+    pub reached_hz: Option<f64>,
+}
+
+impl History {
+    pub fn add(&mut self, stats: &Stats) {
+        stats.lost.iter().for_each(|(reason, count)| *self.lost.entry(reason.clone()).or_default() += count);
+        self.overhead_ns += stats.overhead_ns.unwrap_or(0);
+        self.reached_hz = stats.reached_hz.or(self.reached_hz);
+    }
+}
+
+/// A window that has been cut off, with its threads closed. Its samples still hold raw ids.
+pub struct Cut {
+    pub recorder: Recorder,
+    pub window: Window,
+    pub finish_unix_ns: i64,
+}
+
+#[derive(Clone)]
+pub struct Subscription {
+    pub options: Options,
+    pub phase: Phase,
+    pub recorder: Recorder,
+    pub history: History,
+    /// Said in every window.
+    pub standing_note: Option<&'static str>,
+    members: HashMap<Tid, Member>,
+    window: Window,
+    period_ns: u64,
+    process_cpu_since: u64,
+    overhead_since: u64,
+    members_cpu_ns: u64,
+}
+
+impl Subscription {
+    pub fn new(timeline: bool, cpu_time: bool) -> Self {
+        let options = Options { frequency_hz: 1.0, threads: Threads::None, signals: true, max_depth: 0, max_memory: 0 };
+        let settings = Settings {
+            timeline,
+            cpu_time,
+            frequency_hz: None,
+            max_depth: options.max_depth,
+            max_memory: options.max_memory,
+            waits_are_measured: vm::HAS_GVL_HOOKS,
+        };
+        let mut subscription = Self {
+            options,
+            phase: Phase::Stopped,
+            recorder: Recorder::new(settings),
+            history: History::default(),
+            standing_note: None,
+            members: HashMap::default(),
+            window: Window::default(),
+            period_ns: 0,
+            process_cpu_since: 0,
+            overhead_since: 0,
+            members_cpu_ns: 0,
+        };
+        subscription.open_window(clock::monotonic(), clock::unix());
+        subscription
+    }
+
+    pub fn prepare(&mut self, options: Options) {
+        (self.options, self.phase) = (options, Phase::Starting);
+        self.period_ns = (1e9 / options.frequency_hz) as u64;
+        let settings = self.recorder.settings_mut();
+        settings.frequency_hz = Some(options.frequency_hz);
+        (settings.max_depth, settings.max_memory) = (options.max_depth, options.max_memory);
+    }
+
+    pub fn keeps_timeline(&self) -> bool {
+        self.recorder.settings().timeline
+    }
+
+    /// The period at which it wants `tid` sampled.
+    pub fn period_for(&self, tid: Tid) -> Option<u64> {
+        let follows = [Threads::All, Threads::Only(tid)].contains(&self.options.threads);
+        (self.phase != Phase::Stopped && follows).then_some(self.period_ns)
+    }
+
+    pub fn open_window(&mut self, now: u64, unix_ns: i64) {
+        self.window = Window { start_monotonic_ns: now, start_unix_ns: Some(unix_ns), duration_ns: None };
+    }
+
+    /// Drops all that it holds, and returns the recorder that held it.
+    fn empty(&mut self) -> Recorder {
+        self.members.clear();
+        let fresh = Recorder::new(*self.recorder.settings());
+        std::mem::replace(&mut self.recorder, fresh)
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.empty();
+        self.history = History::default();
+        self.open_window(clock::monotonic(), clock::unix());
+    }
+
+    /// Starts counting the threads' clocks.
+    pub fn resume(&mut self, threads: &[(&Tracked, Clocks)]) {
+        self.phase = Phase::Running;
+        threads.iter().for_each(|&(thread, clocks)| self.join(thread.tid, clocks));
+        (self.process_cpu_since, self.members_cpu_ns) = (self.process_cpu(), 0);
+        self.overhead_since = OVERHEAD_NS.get();
+    }
+
+    /// Bills the threads' clocks, and counts no more.
+    pub fn pause(&mut self, threads: &[(&Tracked, Clocks)]) {
+        if std::mem::replace(&mut self.phase, Phase::Stopped) != Phase::Running {
+            return;
+        }
+        threads.iter().for_each(|&(thread, clocks)| self.bill(thread, clocks));
+        let overhead_ns = OVERHEAD_NS.get() - self.overhead_since;
+        self.recorder.add_overhead(overhead_ns);
+        self.standing_note.into_iter().for_each(|note| self.recorder.note(note));
+
+        let process_cpu_ns = self.process_cpu().saturating_sub(self.process_cpu_since);
+        let cpu_ns = process_cpu_ns.saturating_sub(self.members_cpu_ns + overhead_ns);
+        if cpu_ns > LEAST_OTHER_CPU_NS.max(process_cpu_ns / 50) {
+            let thread = Thread { tid: None, name: Some(OTHER_THREADS.into()) };
+            self.recorder.close_thread(None, ThreadUsage { thread, cpu_ns, ..ThreadUsage::default() });
+            self.recorder.note(OTHER_THREADS_NOTE);
+        }
+    }
+
+    fn process_cpu(&self) -> u64 {
+        if self.options.threads == Threads::All { clock::process_cpu().unwrap_or(0) } else { 0 }
+    }
+
+    /// Ends the window at `now` and begins the next.
+    pub fn cut(&mut self, threads: &[(&Tracked, Clocks)], now: u64, unix_ns: i64) -> Cut {
+        let phase = self.phase;
+        self.pause(threads);
+        let window = Window { duration_ns: Some(now.saturating_sub(self.window.start_monotonic_ns)), ..self.window };
+        let cut = Cut { recorder: self.empty(), window, finish_unix_ns: unix_ns };
+        self.history.windows += 1;
+        self.open_window(now, unix_ns);
+        self.phase = phase;
+        if phase == Phase::Running {
+            self.resume(threads);
+        }
+        cut
+    }
+
+    pub fn join(&mut self, tid: Tid, clocks: Clocks) {
+        if self.phase == Phase::Running && self.period_for(tid).is_some() {
+            let member = self.members.entry(tid).or_default();
+            member.since = Some(clocks);
+            member.thinners = [0, 1, 2].map(|salt| Thinner::new(clocks.wall_ns + salt));
+        }
+    }
+
+    /// For a thread that has ended.
+    pub fn part(&mut self, thread: &Tracked, clocks: Clocks) {
+        self.bill(thread, clocks);
+        self.members.remove(&thread.tid);
+        if self.options.threads == Threads::Only(thread.tid) {
+            self.options.threads = Threads::None;
+        }
+    }
+
+    fn bill(&mut self, thread: &Tracked, clocks: Clocks) {
+        let Some(member) = self.members.get_mut(&thread.tid) else { return };
+        let Some(since) = member.since.take() else { return };
+        let usage = ThreadUsage {
+            thread: Thread { tid: Some(thread.tid as u32), name: thread.name.clone() },
+            cpu_ns: clocks.cpu_ns.saturating_sub(since.cpu_ns),
+            wall_ns: clocks.wall_ns.saturating_sub(since.wall_ns),
+            preempted_ns: clocks.preempted_ns.saturating_sub(since.preempted_ns),
+            ended: thread.slot.has_ended(),
+        };
+        self.members_cpu_ns += usage.cpu_ns;
+        // The two clocks are not read at the same instant.
+        let usage = ThreadUsage { wall_ns: usage.wall_ns.max(usage.cpu_ns), ..usage };
+        member.row = Some(self.recorder.close_thread(member.row, usage));
+    }
+
+    /// Takes what it wants of a record. `loss` says why the stack is missing, if it is.
+    pub fn offer(&mut self, tid: Tid, record: &Record, stack: StackId, labels: LabelSetId, loss: Option<&str>) {
+        let Some((member, since)) = counted(&mut self.members, tid, record.end_ns) else { return };
+        let (period, seed) = (self.period_ns, record.end_ns);
+        let within = record.weight_ns.min(record.end_ns - since);
+        let (samples, estimated_ns, measured_ns) = match record.event {
+            Event::Tick => (1, member.thinners[0].offer_tick(record.weight_ns, period, seed), None),
+            Event::Wait => {
+                let thinner = &mut member.thinners[if record.state == State::Blocked { 1 } else { 2 }];
+                (1, None, thinner.offer_wait(within, period, seed))
+            }
+            Event::Stall => (1, Some(within), None),
+            Event::StallGoesOn => (0, Some(within), None),
+            Event::GcPause => (0, None, None),
+        };
+        if estimated_ns.or(measured_ns).is_none() {
+            return;
+        }
+        let thread = *member.row.get_or_insert_with(|| self.recorder.open_thread());
+        let (estimated_ns, measured_ns) = (estimated_ns.unwrap_or(0) as i64, measured_ns.unwrap_or(0) as i64);
+        let key = SampleKey { stack, thread, labels, state: Some(record.state) };
+        self.recorder.add(key, record.end_ns, Weight { samples, estimated_ns, measured_ns });
+        self.history.samples += samples as u64;
+        if let Some(reason) = loss {
+            self.recorder.lose(reason, samples as u64);
+        }
+    }
+
+    pub fn offer_gc_pause(&mut self, tid: Tid, record: &Record) {
+        self.offer_span(tid, GC_SPAN, record.end_ns - record.weight_ns, record.end_ns, &LabelSet::new());
+    }
+
+    pub fn offer_span(&mut self, tid: Tid, kind: &str, start_ns: u64, end_ns: u64, attributes: &LabelSet) {
+        let timeline = self.keeps_timeline();
+        if let Some((member, since)) = counted(&mut self.members, tid, end_ns).filter(|_| timeline) {
+            let thread = *member.row.get_or_insert_with(|| self.recorder.open_thread());
+            self.recorder.add_span(thread, kind, start_ns.max(since), end_ns, attributes);
+        }
+    }
+}
+
+/// The member and when its count began, if that was before `time_ns`.
+fn counted(members: &mut HashMap<Tid, Member>, tid: Tid, time_ns: u64) -> Option<(&mut Member, u64)> {
+    let member = members.get_mut(&tid)?;
+    let since = member.since?.wall_ns;
+    (since < time_ns).then_some((member, since))
+}

@@ -1,0 +1,134 @@
+//! Samples of threads that are on a CPU. All but `at_safe_point` runs in a signal handler.
+//!
+//! Each thread has a CPU timer, which fires on scheduler ticks, in user or kernel mode. For a higher rate a perf event
+//! adds the difference, but only in user mode. Ticks get equal weights, which the recorder scales to the thread's
+//! clock: weighting each by the time since the last would bill short phases to their neighbours.
+
+use stackprof_linux::sys::tick_signal::{Source, Tick};
+use stackprof_linux::sys::{clock, process};
+use stackprof_profile::model::State;
+
+use super::flags::{JOB_WANTED_NOW, KERNEL_TICK_NS, OVERHEAD_NS, WITHOUT_SIGNALS};
+use super::ring::{self, Event, Record, Stack, WriterGuard};
+use super::slots::SlotId;
+use crate::vm::{self, gc, gvl, postponed, walk};
+
+/// Sampling slows down rather than spend more than one part in this many on walking.
+const WALK_BUDGET: u64 = 10;
+
+pub fn needs_task_clock(period_ns: u64) -> bool {
+    period_ns + period_ns / 16 < KERNEL_TICK_NS.get()
+}
+
+pub fn affordable_period(slot: SlotId) -> u64 {
+    slot.period_ns.get().max(WALK_BUDGET * slot.walk_cost_ns.get())
+}
+
+pub fn on_tick(tick: Tick) {
+    let Some(slot) = SlotId::of_tid(process::current_tid()) else { return };
+    let now = clock::monotonic();
+    let holds_gvl = holds_gvl(slot, now);
+    let weight = weigh(slot, tick.source, now);
+    let period = affordable_period(slot);
+    let Some(weight) = slot.tick_thinner.thin(|thinner| thinner.offer_tick(weight, period, now)) else { return };
+    let Some(mut writer) = ring::try_lock() else { return slot.carried_ns.add(weight) };
+    let weight = weight + slot.carried_ns.replace(0);
+
+    // Read under the writer's lock: see `ring`.
+    let collecting = gc::is_running();
+    let state = match (holds_gvl && (!collecting || still_holds_gvl(slot)), collecting) {
+        (false, _) => State::Native,
+        (true, true) => State::Gc,
+        (true, false) => State::Running,
+    };
+    let stack = match state {
+        // Another thread's collection may move what this one would read.
+        State::Native if collecting => Stack::AsBefore,
+        _ if !tick.faults_blocked && walk::is_guarded() => timed_walk(slot, &mut writer, now),
+        // Compaction. The stack has not changed since the tick that hit this collection's marking.
+        State::Gc if slot.gc_count_at_walk.get() == gc::count() => Stack::AsBefore,
+        State::Gc => Stack::LostToGc,
+        State::Running if !tick.faults_blocked => {
+            slot.deferred_ns.add(weight);
+            return postponed::request();
+        }
+        _ => Stack::LostUnguarded,
+    };
+    if state == State::Gc && stack == Stack::Walked {
+        slot.gc_count_at_walk.set(gc::count());
+    }
+    writer.push(Record::new(slot, Event::Tick, state, stack, now, weight));
+    if state == State::Running && JOB_WANTED_NOW.take() {
+        postponed::request();
+    }
+}
+
+fn weigh(slot: SlotId, source: Source, now: u64) -> u64 {
+    let period = slot.period_ns.get();
+    let Source::CpuTimer { cpu_ns } = source else { return period };
+    if slot.has_task_clock.get() == 0 {
+        if needs_task_clock(period) && slot.wanted_task_clock_at.replace(now) == 0 {
+            ring::WAKEUP.wake();
+        }
+        return cpu_ns;
+    }
+    slot.wanted_task_clock_at.set(now);
+    // In user mode this tick is one among perf's. In kernel mode it is the only witness, and stands for a whole tick.
+    let user_ticks = clock::thread_user_ticks(0).unwrap_or(0);
+    let user_ns = user_ticks.saturating_sub(slot.user_ticks_ns.replace(user_ticks));
+    let kernel_ns = Some(cpu_ns.saturating_sub(user_ns)).filter(|&ns| ns >= KERNEL_TICK_NS.get() / 2);
+    kernel_ns.unwrap_or(0) + if user_ns > 0 { period } else { 0 }
+}
+
+fn holds_gvl(slot: SlotId, now: u64) -> bool {
+    if !vm::HAS_GVL_HOOKS {
+        return !gvl::in_blocking_region() && still_holds_gvl(slot);
+    }
+    // Ruby reports a release and then no acquiring when an interrupt cancels a sleep. Three ticks in a row outside a
+    // blocking region are too much CPU time for falling asleep, so they show that this happened.
+    if slot.released_at.get() != 0 && slot.wanted_at.get() == 0 && !gvl::in_blocking_region() {
+        slot.ticks_while_released.add(1);
+        if slot.ticks_while_released.get() > 2 {
+            slot.released_at.set(0);
+            slot.acquired_at.set(now);
+        }
+    }
+    slot.released_at.get() == 0
+}
+
+/// On 3.1 a thread that is falling asleep looks like the holder until another has taken the GVL.
+fn still_holds_gvl(slot: SlotId) -> bool {
+    gvl::was_taken_last_by(slot.thread()).unwrap_or(true)
+}
+
+/// Walks the calling thread, and keeps account of what that costs.
+pub fn timed_walk(slot: SlotId, writer: &mut WriterGuard, began: u64) -> Stack {
+    let stack = writer.walk_or_lose(None);
+    let cost = clock::monotonic().saturating_sub(began);
+    slot.walk_cost_ns.set(cost.min(slot.last_walk_ns.replace(cost)));
+    OVERHEAD_NS.add(cost);
+    stack
+}
+
+/// From the postponed job: takes the sample that a signal could not.
+pub fn at_safe_point(slot: SlotId) {
+    let mut running_ns = slot.deferred_ns.replace(0);
+    let mut gc_ns = 0;
+    if let Some(cpu) = WITHOUT_SIGNALS.get().then(|| clock::thread_cpu(0)).flatten() {
+        let unsampled = cpu.saturating_sub(slot.sampled_cpu_ns.get());
+        if unsampled >= affordable_period(slot) / 2 {
+            slot.sampled_cpu_ns.set(cpu);
+            gc_ns = slot.deferred_gc_ns.replace(0).min(unsampled);
+            running_ns += unsampled - gc_ns;
+        }
+    }
+    if running_ns + gc_ns > 0 {
+        let (mut writer, now) = (ring::lock(), clock::monotonic());
+        let stack = if gc::is_running() { Stack::LostToGc } else { timed_walk(slot, &mut writer, now) };
+        for (state, weight) in [(State::Gc, gc_ns), (State::Running, running_ns)] {
+            if weight > 0 {
+                writer.push(Record::new(slot, Event::Tick, state, stack, now, weight));
+            }
+        }
+    }
+}

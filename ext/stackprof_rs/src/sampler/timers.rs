@@ -1,0 +1,82 @@
+//! Which signal the threads' timers use, and which threads get a perf event.
+
+use stackprof_linux::sys::{CpuTimer, clock, tick_signal};
+
+use super::flags::WITHOUT_SIGNALS;
+use super::slots::SlotId;
+use super::state::Sampler;
+use super::{notes, ring, ticks};
+
+/// Each takes one of the host's descriptors.
+const MAX_TASK_CLOCKS: usize = 32;
+/// A thread that has had no tick for this long gives up its perf event to one that needs it.
+const IDLE_NS: u64 = 200_000_000;
+
+#[derive(Default)]
+pub struct Timers {
+    /// The user's choice, if any.
+    pub chosen_signal: Option<i32>,
+    signal: Option<i32>,
+}
+
+impl Sampler {
+    /// Also notices that the host has reset or taken the signal, and takes it back or moves to another.
+    pub fn arm_all(&mut self) {
+        let allowed = self.active().all(|subscription| subscription.options.signals);
+        let Timers { chosen_signal, signal } = self.timers;
+        let candidates = chosen_signal.as_ref().map_or(&tick_signal::DEFAULT_CANDIDATES[..], std::slice::from_ref);
+        let mut in_order = signal.iter().filter(|current| candidates.contains(current)).chain(candidates).copied();
+        self.timers.signal = if allowed { in_order.find(|&s| tick_signal::claim(s, ticks::on_tick)) } else { None };
+
+        let without_signals = self.timers.signal.is_none();
+        if without_signals != WITHOUT_SIGNALS.get() {
+            WITHOUT_SIGNALS.set(without_signals);
+            ring::WAKEUP.wake();
+        }
+        match (without_signals, allowed) {
+            (true, true) => self.note(notes::SIGNALS_TAKEN),
+            (true, false) => self.note(notes::SIGNALS_OFF),
+            (false, _) if !CpuTimer::sees_kernel_time() => self.note(notes::NO_KERNEL_TIME),
+            (false, _) => {}
+        }
+        for index in 0..self.threads.len() {
+            self.arm(self.threads[index].slot);
+        }
+    }
+
+    pub fn arm(&mut self, slot: SlotId) {
+        let Some(period_ns) = self.period_for(slot.tid()) else { return };
+        let Some(thread) = self.threads.get_mut(&slot) else { return };
+        if !thread.arm(self.timers.signal, period_ns) {
+            self.note(notes::NO_TIMER);
+        }
+    }
+
+    /// Gives perf events to the threads that ticks have shown to be working. Idle threads cost no descriptor.
+    pub fn share_task_clocks(&mut self) {
+        for index in 0..self.threads.len() {
+            let thread = &mut self.threads[index];
+            thread.forget_task_clock_if_closed();
+            let slot = thread.slot;
+            if slot.wanted_task_clock_at.get() != 0 {
+                self.give_task_clock(slot);
+            }
+        }
+    }
+
+    pub fn give_task_clock(&mut self, slot: SlotId) {
+        if !self.threads.get(&slot).is_some_and(|thread| thread.could_use_task_clock()) {
+            return;
+        }
+        if self.threads.values().filter(|thread| thread.has_task_clock()).count() >= MAX_TASK_CLOCKS {
+            let idle_since = clock::monotonic().saturating_sub(IDLE_NS);
+            let mut holders = self.threads.values_mut().filter(|thread| thread.has_task_clock());
+            let Some(idle) = holders.find(|thread| thread.slot.wanted_task_clock_at.get() < idle_since) else { return };
+            idle.close_task_clock();
+        }
+        let refusal = self.threads.get_mut(&slot).and_then(|thread| thread.open_task_clock().err());
+        if let Some(error) = refusal.filter(|error| error.raw_os_error() != Some(libc::ESRCH)) {
+            self.note(&notes::no_perf(&error));
+        }
+    }
+}

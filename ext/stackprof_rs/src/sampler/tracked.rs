@@ -1,0 +1,159 @@
+//! A thread that is being sampled: its slot, its timers and its clocks.
+
+use stackprof_linux::sys::{CpuTimer, TaskClock, clock};
+use stackprof_linux::{Tid, procfs};
+use stackprof_profile::model::{StackId, State};
+use stackprof_profile::recorder::Thinner;
+
+use super::flags::KERNEL_TICK_NS;
+use super::slots::SlotId;
+use super::{ticks, waits};
+use crate::vm::thread::Living;
+use crate::vm::{self, Object};
+
+/// One reading of a thread's clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clocks {
+    pub wall_ns: u64,
+    pub cpu_ns: u64,
+    pub preempted_ns: u64,
+}
+
+/// The signal and the period that timers were made for.
+type Arming = (i32, u64);
+
+pub struct Tracked {
+    pub slot: SlotId,
+    pub tid: Tid,
+    pub name: Option<String>,
+    /// The raw stack of the last record in each state.
+    pub last_stacks: [Option<StackId>; State::ALL.len()],
+    /// The clocks at the last poll.
+    pub polled: Clocks,
+    /// That poll found it waiting.
+    pub was_waiting: bool,
+    latest: Clocks,
+    armed: Option<Arming>,
+    cpu_timer: Option<CpuTimer>,
+    task_clock: Option<TaskClock>,
+    task_clock_refused: bool,
+}
+
+impl Tracked {
+    /// `None` if the thread is gone or every slot is taken.
+    pub fn new(living: &Living, labels: Object, holds_gvl: bool) -> Option<Self> {
+        let (now, cpu_ns) = (clock::monotonic(), clock::thread_cpu(living.tid)?);
+        let slot = SlotId::claim(living.tid, living.thread, |slot| {
+            slot.labels.set(labels.0 as u64);
+            slot.period_ns.set(KERNEL_TICK_NS.get());
+            slot.sampled_cpu_ns.set(cpu_ns);
+            slot.acquired_at.set(now);
+            if vm::HAS_GVL_HOOKS && !holds_gvl {
+                slot.released_at.set(now);
+                slot.wanted_at.set(if living.wants_gvl { now } else { 0 });
+            }
+            for (thinner, seed) in [&slot.tick_thinner, &slot.blocked_thinner, &slot.gvl_wait_thinner].iter().zip(now..)
+            {
+                thinner.set(Thinner::new(seed).to_bits());
+            }
+            waits::start_counting(slot, now, cpu_ns);
+        })?;
+        let clocks = Clocks { wall_ns: now, cpu_ns, preempted_ns: 0 };
+        let mut tracked = Self {
+            slot,
+            tid: living.tid,
+            name: None,
+            last_stacks: Default::default(),
+            polled: clocks,
+            was_waiting: false,
+            latest: clocks,
+            armed: None,
+            cpu_timer: None,
+            task_clock: None,
+            task_clock_refused: false,
+        };
+        tracked.read_preemption();
+        Some(tracked)
+    }
+
+    /// The clocks at `now`, or when the thread ended. Notices a thread that has vanished without a word.
+    pub fn clocks(&mut self, now: u64) -> Clocks {
+        let cpu = if self.slot.has_ended() { None } else { clock::thread_cpu(self.tid) };
+        if cpu.is_none() {
+            waits::end(self.slot);
+        }
+        self.latest.wall_ns = if cpu.is_some() { now } else { self.slot.ended_at.get().min(now) };
+        self.latest.cpu_ns = cpu.unwrap_or(self.slot.cpu_at_end_ns.get()).max(self.latest.cpu_ns);
+        self.latest
+    }
+
+    /// Where no hook measures waits, the time without a CPU is needed to tell them from preemption.
+    pub fn read_preemption(&mut self) {
+        if !vm::HAS_GVL_HOOKS && !self.slot.has_ended() {
+            self.latest.preempted_ns = procfs::run_delay_ns(self.tid).unwrap_or(self.latest.preempted_ns);
+        }
+    }
+
+    /// Returns false if the kernel refused a timer.
+    pub fn arm(&mut self, signal: Option<i32>, period_ns: u64) -> bool {
+        self.slot.period_ns.set(period_ns);
+        let wanted = signal.filter(|_| !self.slot.has_ended()).map(|signal| (signal, period_ns));
+        if wanted == self.armed {
+            return true;
+        }
+        self.disarm();
+        self.armed = wanted;
+        self.slot.sampled_cpu_ns.set(clock::thread_cpu(self.tid).unwrap_or(0));
+        let Some((signal, _)) = wanted else { return true };
+        // The timer fires more often than asked and the handler skips at random, so it cannot fall in step with work.
+        let tick = KERNEL_TICK_NS.get();
+        let interval = if period_ns / 4 < tick { tick / 8 } else { period_ns / 4 };
+        self.cpu_timer = CpuTimer::start(self.tid, signal, interval).ok();
+        self.cpu_timer.is_some() || clock::thread_cpu(self.tid).is_none()
+    }
+
+    pub fn disarm(&mut self) {
+        self.close_task_clock();
+        (self.armed, self.cpu_timer, self.task_clock_refused) = (None, None, false);
+    }
+
+    pub fn has_task_clock(&self) -> bool {
+        self.task_clock.is_some()
+    }
+
+    pub fn could_use_task_clock(&self) -> bool {
+        let too_fast = self.armed.is_some_and(|(_, period_ns)| ticks::needs_task_clock(period_ns));
+        too_fast && self.task_clock.is_none() && !self.task_clock_refused
+    }
+
+    /// Adds the ticks that the CPU timer is too slow for.
+    pub fn open_task_clock(&mut self) -> std::io::Result<()> {
+        let Some((signal, period_ns)) = self.armed else { return Ok(()) };
+        let tick = KERNEL_TICK_NS.get();
+        let opened = TaskClock::start(self.tid, signal, period_ns * tick / (tick - period_ns));
+        self.task_clock_refused = opened.is_err();
+        self.task_clock = Some(opened?);
+        self.slot.user_ticks_ns.set(clock::thread_user_ticks(self.tid).unwrap_or(0));
+        self.slot.has_task_clock.set(1);
+        Ok(())
+    }
+
+    pub fn close_task_clock(&mut self) {
+        self.slot.has_task_clock.set(0);
+        self.slot.wanted_task_clock_at.set(0);
+        self.task_clock = None;
+    }
+
+    pub fn forget_task_clock_if_closed(&mut self) {
+        if self.task_clock.as_ref().is_some_and(|task_clock| !task_clock.is_open()) {
+            self.close_task_clock();
+        }
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.disarm();
+        self.slot.vacate();
+    }
+}

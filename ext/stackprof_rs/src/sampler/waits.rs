@@ -1,0 +1,139 @@
+//! Time that a thread spends without the GVL, from Ruby's hooks. Runs under the scheduler's lock: no allocation.
+//!
+//! Releasing and wanting the GVL only stamp the time. A stack cannot change off the GVL, so it is read on getting the
+//! GVL back, and only if the wait earns a sample: a long one does by itself, and short ones add up until one does.
+
+use stackprof_linux::sys::{clock, process};
+use stackprof_profile::model::State;
+
+use super::flags::{JOB_WANTED_SOON, WITHOUT_SIGNALS};
+use super::ring::{self, Event, Record, Stack};
+use super::slots::{Slot, SlotId};
+use super::ticks;
+use crate::vm::hooks::GvlEvent;
+use crate::vm::{gc, postponed};
+
+/// Less than this is the hand-over itself, which is CPU time: sleeping and waking take longer.
+const SHORTEST_WAIT_NS: u64 = 10_000;
+
+pub fn on_gvl_event(slot: SlotId, event: GvlEvent) {
+    match event {
+        // Ruby reports some releases twice.
+        GvlEvent::Released if slot.released_at.get() == 0 => slot.released_at.set(clock::monotonic()),
+        GvlEvent::Wanted if slot.wanted_at.get() == 0 => slot.wanted_at.set(clock::monotonic()),
+        GvlEvent::Acquired => acquired(slot),
+        GvlEvent::ThreadExited => process::keep_errno(|| end(slot)),
+        GvlEvent::Released | GvlEvent::Wanted => {}
+    }
+}
+
+/// Stops the thread's clocks. The sampler lets go of it when it next has the GVL.
+pub fn end(slot: SlotId) {
+    if !slot.has_ended() {
+        slot.cpu_at_end_ns.set(clock::thread_cpu(slot.tid()).unwrap_or(0));
+        slot.ended_at.set(clock::monotonic());
+    }
+}
+
+pub fn start_counting(slot: &Slot, now: u64, cpu_ns: u64) {
+    slot.unexplained_ns.set(now.wrapping_sub(cpu_ns));
+}
+
+/// One stretch without the GVL, in the order that its parts came.
+struct Absence {
+    native_ns: u64,
+    blocked_ns: u64,
+    wanted_at: u64,
+    gvl_wait_ns: u64,
+}
+
+impl Absence {
+    fn measure(slot: SlotId, released_at: u64, wanted_at: u64, now: u64) -> Self {
+        let a_wait = |ns: u64| if ns < SHORTEST_WAIT_NS { 0 } else { ns };
+        let (away_ns, gvl_wait_ns) =
+            (a_wait(wanted_at.saturating_sub(released_at)), a_wait(now.saturating_sub(wanted_at)));
+        let before = slot.unexplained_ns.get().wrapping_add(gvl_wait_ns);
+        // The CPU clock is a system call, so it is read only after an absence that is long enough to hide a sleep.
+        let cpu = if away_ns > 0 { clock::thread_cpu(slot.tid()) } else { None };
+        let after = cpu.map_or(before, |cpu| now.wrapping_sub(cpu));
+        slot.unexplained_ns.set(after);
+        let blocked_ns = (after.wrapping_sub(before) as i64).clamp(0, away_ns as i64) as u64;
+        Self { native_ns: away_ns - blocked_ns, blocked_ns, wanted_at, gvl_wait_ns }
+    }
+
+    /// `weigh` gives each part's weight, or `None` to skip it. `walk` is called only if some part is recorded.
+    fn record(
+        &self,
+        slot: SlotId,
+        now: u64,
+        weigh: impl Fn(State, u64) -> Option<u64>,
+        walk: impl FnOnce(&mut ring::WriterGuard) -> Stack,
+    ) {
+        // Without signals nothing else sees CPU time off the GVL.
+        let native_ns = if WITHOUT_SIGNALS.get() { self.native_ns } else { 0 };
+        slot.sampled_cpu_ns.add(native_ns);
+        let parts = [
+            (Event::Tick, State::Native, self.wanted_at, native_ns),
+            (Event::Wait, State::Blocked, self.wanted_at, self.blocked_ns),
+            (Event::Wait, State::GvlWait, now, self.gvl_wait_ns),
+        ];
+        let weights = parts.map(|(_, state, _, ns)| if ns > 0 { weigh(state, ns) } else { None });
+        if weights.iter().any(Option::is_some) {
+            let mut writer = ring::lock();
+            // Only another Ractor can be collecting while this one holds its GVL.
+            let stack = if gc::is_running() { Stack::LostToGc } else { walk(&mut writer) };
+            for ((event, state, end, _), weight) in parts.into_iter().zip(weights) {
+                weight.into_iter().for_each(|weight| writer.push(Record::new(slot, event, state, stack, end, weight)));
+            }
+        }
+    }
+}
+
+fn acquired(slot: SlotId) {
+    let now = clock::monotonic();
+    // 3.2 reports no release when a thread yields, and a thread may have wanted the GVL since before we looked.
+    let (released_at, wanted_at) = match (slot.released_at.get(), slot.wanted_at.get()) {
+        (0, 0) => (now, now),
+        (0, only) | (only, 0) => (only, only),
+        both => both,
+    };
+    slot.released_at.set(0);
+    slot.wanted_at.set(0);
+    slot.ticks_while_released.set(0);
+    slot.acquired_at.set(now);
+    if now.saturating_sub(released_at) >= SHORTEST_WAIT_NS {
+        process::keep_errno(|| record_own(slot, &Absence::measure(slot, released_at, wanted_at, now), now));
+    }
+    // Ruby checks for interrupts before it returns from C, so YJIT code never sees this one.
+    if JOB_WANTED_SOON.take() {
+        postponed::request();
+    }
+}
+
+fn record_own(slot: SlotId, absence: &Absence, now: u64) {
+    let period = ticks::affordable_period(slot);
+    let weigh = |state, ns| {
+        let thinner = match state {
+            State::Blocked => &slot.blocked_thinner,
+            State::GvlWait => &slot.gvl_wait_thinner,
+            _ => &slot.tick_thinner,
+        };
+        thinner.thin(|thinner| thinner.offer_wait(ns, period, now))
+    };
+    absence.record(slot, now, weigh, |writer| ticks::timed_walk(slot, writer, now));
+}
+
+/// Records what another thread has waited up to `now`. The caller holds the GVL, so that thread cannot move on.
+pub fn record_so_far(slot: SlotId, now: u64) {
+    let (released_at, wanted_at) = match (slot.released_at.get(), slot.wanted_at.get()) {
+        (0, 0) => return,
+        (released_at, 0) => (released_at, now),
+        (released_at, wanted_at) => {
+            slot.wanted_at.set(now);
+            (if released_at == 0 { wanted_at } else { released_at }, wanted_at.min(now))
+        }
+    };
+    slot.released_at.set(now);
+    let absence = Absence::measure(slot, released_at, wanted_at, now);
+    absence.record(slot, now, |_, ns| Some(ns), |writer| writer.walk_or_lose(Some(slot.thread())));
+}

@@ -1,0 +1,93 @@
+//! What Ruby 3.1 and 3.2 lack: a way to walk another thread's stack, and on 3.1 to know who holds the GVL.
+//!
+//! Both come from the execution context, which `rb_profile_frames` reads from the exported thread-local
+//! `ruby_current_ec`. No private header is used: the two fields that we need are found by looking for the current
+//! context's address in the current thread and in its Ractor. If they are not found, those stacks count as lost.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use magnus::Ruby;
+
+use super::Object;
+
+type Context = *mut c_void;
+
+/// In words. `rb_thread_t` starts with a list node, then its Ruby object, then its Ractor.
+const THREAD_OBJECT_FIELD: usize = 2;
+const THREAD_RACTOR_FIELD: usize = 3;
+const THREAD_FIELDS_SEARCHED: usize = 16;
+#[cfg(ruby_lt_3_2)]
+const RACTOR_FIELDS_SEARCHED: usize = 96;
+
+struct Layout {
+    thread_context_field: usize,
+    ractor: usize,
+}
+
+static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
+#[cfg(ruby_lt_3_2)]
+static RUNNING_CONTEXT: OnceLock<Option<usize>> = OnceLock::new();
+
+/// Not for signal handlers: the first call on a thread takes the loader's lock.
+fn own_context() -> *mut Context {
+    thread_local! {
+        // SAFETY: looks up a symbol by a valid C string.
+        static ADDRESS: *mut Context = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"ruby_current_ec".as_ptr()).cast() };
+    }
+    ADDRESS.with(|address| *address)
+}
+
+/// For a thread of our own, before it takes any lock that a thread inside `dlopen` might want.
+pub fn prepare_thread() {
+    own_context();
+}
+
+fn thread_fields(thread: Object) -> *mut usize {
+    // SAFETY: `thread` is a live Thread, whose data pointer is fixed for its life.
+    unsafe { rb_sys::RTYPEDDATA_GET_DATA(thread.raw()).cast() }
+}
+
+/// # Safety
+/// `fields` must be readable up to the first match, or else for `limit` words.
+unsafe fn find(fields: *const usize, limit: usize, wanted: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    (0..limit).find(|&index| unsafe { fields.add(index).read() } == wanted)
+}
+
+pub fn prepare(ruby: &Ruby) {
+    let thread = super::thread::current(ruby);
+    // SAFETY: `rb_thread_t` and `rb_ractor_t` are larger than the parts searched, the Ractor pointer is followed
+    // only if the field before it is as expected, and the GVL keeps all of them still.
+    unsafe {
+        let (fields, Some(&context)) = (thread_fields(thread), own_context().as_ref()) else { return };
+        let field = find(fields, THREAD_FIELDS_SEARCHED, context as usize);
+        let layout = field.filter(|_| *fields.add(THREAD_OBJECT_FIELD) == thread.0);
+        LAYOUT.get_or_init(|| {
+            layout.map(|field| Layout { thread_context_field: field, ractor: *fields.add(THREAD_RACTOR_FIELD) })
+        });
+        #[cfg(ruby_lt_3_2)]
+        RUNNING_CONTEXT.get_or_init(|| {
+            let ractor = LAYOUT.get()?.as_ref()?.ractor as *const usize;
+            find(ractor, RACTOR_FIELDS_SEARCHED, context as usize).map(|field| ractor.add(field) as usize)
+        });
+    }
+}
+
+fn context_field(thread: Object) -> Option<*mut Context> {
+    let layout = LAYOUT.get()?.as_ref().filter(|layout| layout.ractor != 0)?;
+    Some(thread_fields(thread).wrapping_add(layout.thread_context_field).cast())
+}
+
+/// Where the calling thread's context is kept, and where `thread`'s is.
+pub fn contexts(thread: Object) -> Option<(*mut Context, *mut Context)> {
+    Some((own_context(), context_field(thread)?)).filter(|(own, _)| !own.is_null())
+}
+
+/// Whether `thread` was the last to take the GVL. Safe in a signal handler.
+#[cfg(ruby_lt_3_2)]
+pub fn ran_last(thread: Object) -> Option<bool> {
+    let (running, own) = ((*RUNNING_CONTEXT.get()?)? as *const Context, context_field(thread)?);
+    // SAFETY: the main Ractor outlives the sampler, and `thread` is marked.
+    Some(unsafe { running.read_volatile() == own.read_volatile() })
+}

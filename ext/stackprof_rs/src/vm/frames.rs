@@ -1,0 +1,45 @@
+//! What Ruby knows about a frame from a walk. Needs the GVL, and allocates, but calls no Ruby method.
+
+use magnus::rb_sys::{FromRawValue, protect};
+use magnus::{RString, Ruby, Value, prelude::*};
+use rb_sys::VALUE;
+
+use super::{Object, from_ruby_text};
+
+unsafe extern "C" {
+    fn stackprof_rs_is_frame(frame: usize) -> std::ffi::c_int;
+}
+
+pub struct FrameDescription {
+    /// The class or module that defines the method.
+    pub owner: Option<String>,
+    pub is_singleton: bool,
+    /// A method's name, or a label such as `block in <main>`.
+    pub label: String,
+    pub file: Option<String>,
+    pub first_line: Option<u32>,
+}
+
+pub fn describe_frame(ruby: &Ruby, frame: Object) -> Option<FrameDescription> {
+    // SAFETY: the walk read this object's flags, and it has been marked since.
+    if unsafe { stackprof_rs_is_frame(frame.0) } == 0 {
+        return None;
+    }
+    let ask = |question: unsafe extern "C" fn(VALUE) -> VALUE| {
+        // SAFETY: each `rb_profile_frame_*` takes a frame, as checked above, and returns a Ruby value.
+        unsafe { protect(|| question(frame.raw())).ok().map(|answer| Value::from_raw(answer)) }
+    };
+    let text = |question| ask(question).and_then(RString::from_value).map(|string| from_ruby_text(ruby, string));
+
+    let path = text(rb_sys::rb_profile_frame_path);
+    Some(FrameDescription {
+        owner: text(rb_sys::rb_profile_frame_classpath),
+        is_singleton: ask(rb_sys::rb_profile_frame_singleton_method_p).is_some_and(|answer| answer.to_bool()),
+        label: text(rb_sys::rb_profile_frame_label).or_else(|| text(rb_sys::rb_profile_frame_method_name))?,
+        // A C function has no path, but an "absolute path" of `<cfunc>`; eval'd code has only a path.
+        file: path.map(|path| text(rb_sys::rb_profile_frame_absolute_path).unwrap_or(path)),
+        first_line: (ask(rb_sys::rb_profile_frame_first_lineno).and_then(magnus::Fixnum::from_value))
+            .and_then(|line| u32::try_from(line.to_i64()).ok())
+            .filter(|&line| line > 0),
+    })
+}

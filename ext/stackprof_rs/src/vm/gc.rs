@@ -1,0 +1,92 @@
+//! The garbage collector: its state, and a root that keeps the sampler's objects alive and in place.
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+use magnus::Ruby;
+use magnus::rb_sys::AsRawValue;
+use magnus::value::ReprValue;
+use rb_sys::VALUE;
+
+use super::{Object, contain_panic};
+
+/// Whether any thread is collecting. Safe in a signal handler and on any thread.
+pub fn is_running() -> bool {
+    // SAFETY: reads a flag of the VM, which outlives the sampler.
+    unsafe { rb_sys::rb_during_gc() != 0 }
+}
+
+/// How many collections have started. Safe in a signal handler.
+pub fn count() -> u64 {
+    // SAFETY: reads a counter of the VM.
+    unsafe { rb_sys::rb_gc_count() as u64 }
+}
+
+/// Tells Ruby of memory that an object has gained or freed outside its heap. Needs the GVL.
+pub fn count_memory(change_bytes: isize) {
+    // SAFETY: adjusts a counter, and starts no collection.
+    unsafe { rb_sys::rb_gc_adjust_memory_usage(change_bytes as _) };
+}
+
+/// What `Root` may do, which is possible only inside a collection.
+pub struct Collector(());
+
+/// `:gc_by` and `:method`.
+static SYMBOLS: OnceLock<(VALUE, VALUE)> = OnceLock::new();
+
+impl Collector {
+    pub fn pin(&self, object: Object) {
+        // SAFETY: Ruby checks that this is a live object before it marks it.
+        unsafe { rb_sys::rb_gc_mark_maybe(object.raw()) };
+    }
+
+    pub fn new_address(&self, object: Object) -> Object {
+        // SAFETY: the object was alive when this collection finished marking.
+        Object(unsafe { rb_sys::rb_gc_location(object.raw()) } as usize)
+    }
+
+    /// `GC.start` or `GC.compact`, as opposed to a collection that an allocation caused.
+    pub fn was_asked_for(&self) -> bool {
+        // SAFETY: with a known symbol this allocates nothing, once `install_root` has made the first call.
+        SYMBOLS.get().is_some_and(|&(cause, method)| unsafe { rb_sys::rb_gc_latest_gc_info(cause) } == method)
+    }
+}
+
+/// None of these may allocate a Ruby object or call Ruby.
+pub trait Root {
+    /// In every collection, minor ones too, and again at the end of incremental marking.
+    fn mark(collector: &Collector);
+    fn compacted(collector: &Collector);
+    /// After the last `at_exit` block and finalizer, and before the VM is freed.
+    fn vm_exiting();
+}
+
+pub fn install_root<R: Root>(ruby: &Ruby) {
+    unsafe extern "C" fn mark<R: Root>(_: *mut c_void) {
+        // `ObjectSpace.dump_all` and its like call this too, and may start a collection from within `pin`.
+        if is_running() {
+            contain_panic(|| R::mark(&Collector(())));
+        }
+    }
+    unsafe extern "C" fn compact<R: Root>(_: *mut c_void) {
+        contain_panic(|| R::compacted(&Collector(())));
+    }
+    unsafe extern "C" fn free<R: Root>(_: *mut c_void) {
+        contain_panic(R::vm_exiting);
+    }
+
+    let symbol = |name| ruby.sym_new(name).as_value().as_raw();
+    let &(cause, _) = SYMBOLS.get_or_init(|| (symbol("gc_by"), symbol("method")));
+    // SAFETY: all zeros is a valid data type, and this one is never freed. It does not claim write barriers, so
+    // Ruby marks the object in every collection. Ruby only needs the data pointer not to be null.
+    unsafe {
+        rb_sys::rb_gc_latest_gc_info(cause);
+        let kind: &mut rb_sys::rb_data_type_t = Box::leak(Box::new(std::mem::zeroed()));
+        kind.wrap_struct_name = c"stackprof_rs sampler".as_ptr();
+        kind.function.dmark = Some(mark::<R>);
+        kind.function.dcompact = Some(compact::<R>);
+        kind.function.dfree = Some(free::<R>);
+        let data = std::ptr::from_mut(kind);
+        rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_typed_object_wrap(0, data.cast(), data));
+    }
+}

@@ -1,0 +1,116 @@
+/*
+ * A stack walk that survives a segmentation fault. Runs in signal handlers.
+ *
+ * rb_profile_frames follows a null link if it interrupts the few instructions in which a block's environment moves to
+ * the heap. The fault handler here jumps out of the walk. It is C because jumping over Rust frames is unsound.
+ *
+ * The caller ensures that only one walk runs at a time.
+ */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uintptr_t VALUE;
+
+int rb_profile_frames(int start, int limit, VALUE *frames, int *lines);
+int rb_profile_thread_frames(VALUE thread, int start, int limit, VALUE *frames, int *lines);
+
+enum { WALK_FAULTED = -1, WALK_THREAD_ENDED = -2 };
+
+/* All zeros is the calling thread. */
+struct walk_target {
+    VALUE thread;
+    /* Before Ruby 3.3: where the caller's and the target's execution contexts are kept. */
+    void *volatile *own_context;
+    void **target_context;
+};
+
+static sigjmp_buf escape;
+static volatile pthread_t walker;
+static volatile sig_atomic_t walking;
+static struct sigaction previous_segv, previous_bus;
+
+static void on_fault(int signal, siginfo_t *info, void *context) {
+    /* A positive code is a fault; kill(2) gives the others. */
+    if (walking && info->si_code > 0 && pthread_equal(walker, pthread_self())) siglongjmp(escape, 1);
+
+    struct sigaction *previous = signal == SIGSEGV ? &previous_segv : &previous_bus;
+    if (previous->sa_handler == SIG_DFL || previous->sa_handler == SIG_IGN) {
+        sigaction(signal, previous, NULL);
+        if (info->si_code <= 0) raise(signal); /* A real fault repeats by itself. */
+    } else if (previous->sa_flags & SA_SIGINFO) {
+        previous->sa_sigaction(signal, info, context);
+    } else {
+        previous->sa_handler(signal);
+    }
+}
+
+static void chain(int signal, struct sigaction *previous) {
+    if (sigaction(signal, NULL, previous) != 0) return;
+    struct sigaction action = *previous;
+    action.sa_sigaction = on_fault;
+    /* Ruby turns a stack overflow into SystemStackError from the alternate stack. */
+    action.sa_flags = (previous->sa_flags & SA_NODEFER) | SA_SIGINFO | SA_ONSTACK;
+    sigaction(signal, &action, NULL);
+}
+
+void stackprof_rs_install_guard(void) {
+    chain(SIGSEGV, &previous_segv);
+    chain(SIGBUS, &previous_bus);
+}
+
+int stackprof_rs_guard_is_installed(void) {
+    struct sigaction current;
+    return sigaction(SIGSEGV, NULL, &current) == 0 && current.sa_sigaction == on_fault;
+}
+
+/* Whether this is a T_IMEMO holding a method entry or an instruction sequence. A half-built frame can hold anything. */
+int stackprof_rs_is_frame(VALUE frame) {
+    enum { TYPE_MASK = 0x1f, T_IMEMO = 0x1a, KIND_SHIFT = 12, KIND_MASK = 0x0f, METHOD_ENTRY = 6, ISEQ = 7 };
+    if (frame == 0 || frame % sizeof(VALUE) != 0) return 0;
+    VALUE flags = *(const volatile VALUE *)frame;
+    VALUE kind = (flags >> KIND_SHIFT) & KIND_MASK;
+    return (flags & TYPE_MASK) == T_IMEMO && (kind == METHOD_ENTRY || kind == ISEQ);
+}
+
+static int walk(const struct walk_target *target, int limit, VALUE *frames, int *lines) {
+    if (!target->thread) return rb_profile_frames(0, limit, frames, lines);
+#ifdef BORROW_EXECUTION_CONTEXT
+    /* A context starts with its VM stack, which is cleared when the thread ends. */
+    void **context = *target->target_context;
+    if (!context || !*context) return WALK_THREAD_ENDED;
+    *target->own_context = context;
+    return rb_profile_frames(0, limit, frames, lines);
+#else
+    return rb_profile_thread_frames(target->thread, 0, limit, frames, lines);
+#endif
+}
+
+/* Returns the depth, or one of WALK_*. */
+int stackprof_rs_walk(const struct walk_target *target, int limit, VALUE *frames, int *lines) {
+    void *volatile own_context = target->own_context ? *target->own_context : NULL;
+    volatile int result = WALK_FAULTED;
+
+    /* Saving the signal mask would cost a system call on every walk; only a fault needs it put right. */
+    if (sigsetjmp(escape, 0) == 0) {
+        walker = pthread_self();
+        walking = 1;
+        int depth = walk(target, limit, frames, lines), checked = 0;
+        while (checked < depth && stackprof_rs_is_frame(frames[checked])) checked++;
+        if (checked >= depth) result = depth;
+        walking = 0;
+    } else {
+        walking = 0;
+        sigset_t faults;
+        sigemptyset(&faults);
+        sigaddset(&faults, SIGSEGV);
+        sigaddset(&faults, SIGBUS);
+        pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+    }
+
+    if (target->own_context) *target->own_context = own_context;
+    return result;
+}

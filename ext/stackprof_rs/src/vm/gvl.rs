@@ -1,0 +1,55 @@
+//! The global VM lock.
+
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use magnus::Ruby;
+
+use super::Object;
+
+unsafe extern "C" {
+    safe fn ruby_thread_has_gvl_p() -> c_int;
+}
+
+/// Whether the calling thread is inside `rb_thread_call_without_gvl`. A thread that sleeps or waits for its turn is
+/// not. Safe in a signal handler.
+pub fn in_blocking_region() -> bool {
+    ruby_thread_has_gvl_p() == 0
+}
+
+/// Whether `thread` was the last to take the GVL, where no hook says so. Safe in a signal handler.
+#[cfg(ruby_lt_3_2)]
+pub fn was_taken_last_by(thread: Object) -> Option<bool> {
+    super::before_3_3::ran_last(thread)
+}
+
+#[cfg(ruby_gte_3_2)]
+pub fn was_taken_last_by(_thread: Object) -> Option<bool> {
+    None
+}
+
+/// Lets other threads run during `work`, which must not touch Ruby. An interrupt waits until it is done.
+pub fn without<T>(_gvl: &Ruby, work: impl FnOnce() -> T + Send) -> T {
+    unsafe extern "C" fn call(run: *mut c_void) -> *mut c_void {
+        // SAFETY: `without` passes a pointer to this very type, and waits.
+        unsafe { (*run.cast::<&mut dyn FnMut()>())() };
+        std::ptr::null_mut()
+    }
+
+    let (mut work, mut outcome) = (Some(work), None);
+    let mut run = || {
+        if let Some(work) = work.take() {
+            outcome = Some(catch_unwind(AssertUnwindSafe(work)));
+        }
+    };
+    let mut run: &mut dyn FnMut() = &mut run;
+    // SAFETY: `run` outlives the call. This variant never raises, so it never jumps over Rust frames.
+    unsafe { rb_sys::rb_thread_call_without_gvl2(Some(call), (&raw mut run).cast(), None, std::ptr::null_mut()) };
+    // If an interrupt was pending, Ruby did not make the call.
+    run();
+    match outcome {
+        Some(Ok(result)) => result,
+        Some(Err(panic)) => resume_unwind(panic),
+        None => unreachable!("`run` has been called"),
+    }
+}

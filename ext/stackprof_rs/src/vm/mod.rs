@@ -1,0 +1,111 @@
+//! Every `unsafe` call into CRuby, and every difference between its versions.
+
+#[cfg(ruby_lt_3_3)]
+mod before_3_3;
+mod frames;
+pub mod gc;
+pub mod gvl;
+pub mod hooks;
+pub mod postponed;
+mod text;
+pub mod thread;
+pub mod walk;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use frames::{FrameDescription, describe_frame};
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::{Error, Ruby, Value};
+use rb_sys::VALUE;
+pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
+
+/// Ruby says when a thread releases, wants and gets the GVL.
+pub const HAS_GVL_HOOKS: bool = cfg!(ruby_gte_3_2);
+/// Before 3.3 a GC hook slows every allocation, and can crash a program that starts a Ractor.
+pub const HAS_HARMLESS_GC_HOOKS: bool = cfg!(ruby_gte_3_3);
+
+/// A Ruby object as plain bits, for atomics and for threads that are not Ruby's. Whoever keeps one must mark it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Object(pub usize);
+
+impl Object {
+    pub const NONE: Self = Self(0);
+
+    /// `nil` and the other immediates become `NONE`.
+    pub fn of(value: Value) -> Self {
+        Self::from_raw(value.as_raw())
+    }
+
+    fn from_raw(value: VALUE) -> Self {
+        if rb_sys::SPECIAL_CONST_P(value) { Self::NONE } else { Self(value as usize) }
+    }
+
+    fn raw(self) -> VALUE {
+        self.0 as VALUE
+    }
+
+    pub fn value(self, _gvl: &Ruby) -> Value {
+        // SAFETY: it came from a `Value` and has been marked since; `NONE` is `false`.
+        unsafe { Value::from_raw(self.raw()) }
+    }
+}
+
+/// For callbacks from C, which a panic must not unwind into.
+fn contain_panic(work: impl FnOnce()) {
+    drop(catch_unwind(AssertUnwindSafe(work)));
+}
+
+/// For callbacks that Ruby makes with the GVL held.
+fn ruby_in_callback() -> Ruby {
+    // SAFETY: callers are on a Ruby thread that holds the GVL.
+    unsafe { Ruby::get_unchecked() }
+}
+
+/// An extension built for another Ruby loads without complaint, and then misreads its structures.
+pub fn check_version(ruby: &Ruby) -> Result<(), Error> {
+    let built = (rb_sys::RUBY_API_VERSION_MAJOR as i32, rb_sys::RUBY_API_VERSION_MINOR as i32);
+    // SAFETY: a constant array of three numbers.
+    let running = unsafe { (rb_sys::ruby_api_version[0], rb_sys::ruby_api_version[1]) };
+    if built == running {
+        return Ok(());
+    }
+    let message = format!(
+        "stackprof_rs was built for Ruby {}.{}, not {}.{}; reinstall the gem with this Ruby",
+        built.0, built.1, running.0, running.1
+    );
+    Err(Error::new(ruby.exception_load_error(), message))
+}
+
+/// Methods defined within `define` may be called from any Ractor.
+pub fn ractor_safe<T>(_gvl: &Ruby, define: impl FnOnce() -> T) -> T {
+    // SAFETY: sets a flag that Ruby reads when an extension defines a method.
+    unsafe { rb_sys::rb_ext_ractor_safe(true) };
+    let result = define();
+    // SAFETY: as above.
+    unsafe { rb_sys::rb_ext_ractor_safe(false) };
+    result
+}
+
+/// One-time set-up that needs the main Ractor's GVL.
+pub fn prepare(ruby: &Ruby) {
+    #[cfg(ruby_lt_3_3)]
+    before_3_3::prepare(ruby);
+    thread::prepare(ruby);
+    walk::install_guard();
+}
+
+/// Whether this process runs Ruby threads on a shared pool of native ones (`RUBY_MN_THREADS=1`).
+pub fn shares_native_threads() -> bool {
+    description_has("+MN")
+}
+
+/// Before 3.3, asking for the line of a frame that YJIT runs can fault. There YJIT is on from the start or never.
+pub fn yjit_hides_lines() -> bool {
+    cfg!(ruby_lt_3_3) && description_has("+YJIT")
+}
+
+fn description_has(feature: &str) -> bool {
+    use magnus::Module;
+    let description = Ruby::get().ok().and_then(|ruby| ruby.class_object().const_get("RUBY_DESCRIPTION").ok());
+    description.is_some_and(|description: String| description.contains(feature))
+}

@@ -1,0 +1,32 @@
+//! Ruby strings as Rust sees them.
+
+use std::fmt::Write;
+
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::{RString, Ruby, Value};
+
+/// `read` must not call into Ruby.
+pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
+    // SAFETY: only Ruby code or a collection could change or move the bytes.
+    read(unsafe { string.as_slice() })
+}
+
+/// UTF-8 from any encoding. A byte that means nothing is kept, as `\xNN`.
+pub fn from_ruby_text(ruby: &Ruby, string: RString) -> String {
+    let converted =
+        if string.is_utf8_compatible_encoding() { None } else { string.conv_enc(ruby.utf8_encoding()).ok() };
+    with_bytes(converted.unwrap_or(string), |bytes| {
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
+        }
+        text
+    })
+}
+
+/// A Symbol that the collector may free.
+pub fn dynamic_symbol(ruby: &Ruby, name: &str) -> Value {
+    // SAFETY: interning a valid UTF-8 string cannot raise, and returns a Ruby value.
+    unsafe { Value::from_raw(rb_sys::rb_str_intern(ruby.str_new(name).as_raw())) }
+}

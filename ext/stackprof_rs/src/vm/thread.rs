@@ -1,0 +1,68 @@
+//! Ruby's Thread objects. Whatever returns a `Result` calls Ruby methods, so other threads and traps may run.
+
+use std::sync::OnceLock;
+
+use magnus::rb_sys::AsRawId;
+use magnus::{Error, RArray, RString, Ruby, Value, prelude::*};
+use stackprof_linux::Tid;
+use stackprof_linux::sys::{clock, process};
+
+use super::{Object, from_ruby_text};
+
+/// The fiber-local variable in which `with_labels` keeps the labels.
+pub const LABELS_KEY: &str = "stackprof_rs_labels";
+
+static LABELS_ID: OnceLock<rb_sys::ID> = OnceLock::new();
+
+pub(super) fn prepare(ruby: &Ruby) {
+    LABELS_ID.get_or_init(|| ruby.intern(LABELS_KEY).as_raw());
+}
+
+pub fn current(ruby: &Ruby) -> Object {
+    Object::of(ruby.thread_current().as_value())
+}
+
+pub fn main(ruby: &Ruby) -> Object {
+    Object::of(ruby.thread_main().as_value())
+}
+
+/// The labels of the fiber that `thread` is running.
+pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
+    // SAFETY: a table look-up on a live Thread.
+    let read = |&id| Object::from_raw(unsafe { rb_sys::rb_thread_local_aref(thread.raw(), id) });
+    LABELS_ID.get().map_or(Object::NONE, read)
+}
+
+pub fn name(ruby: &Ruby, thread: Value) -> Result<Option<String>, Error> {
+    let name = RString::from_value(thread.funcall("name", ())?).map(|name| from_ruby_text(ruby, name));
+    Ok(name.or_else(|| (Object::of(thread) == main(ruby)).then(|| "main".into())))
+}
+
+pub fn has_other_ractors(ruby: &Ruby) -> Result<bool, Error> {
+    let ractor: Value = ruby.class_object().const_get("Ractor")?;
+    Ok(ractor.funcall::<_, _, usize>("count", ())? > 1)
+}
+
+pub struct Living {
+    pub thread: Object,
+    pub tid: Tid,
+    pub wants_gvl: bool,
+}
+
+/// The threads of this Ractor.
+pub fn list(ruby: &Ruby) -> Result<RArray, Error> {
+    ruby.class_thread().funcall("list", ())
+}
+
+pub fn describe(ruby: &Ruby, thread: Value) -> Result<Option<Living>, Error> {
+    let object = Object::of(thread);
+    if object == current(ruby) {
+        return Ok(Some(Living { thread: object, tid: process::current_tid(), wants_gvl: false }));
+    }
+    let tid: Option<Tid> = thread.funcall("native_thread_id", ())?;
+    let tid = tid.filter(|&tid| tid > 0 && clock::thread_cpu(tid).is_some());
+    // After a fork, older Rubies still give the main thread's id in the parent.
+    let tid = tid.or((object == main(ruby)).then(|| std::process::id() as Tid));
+    let status = RString::from_value(thread.funcall("status", ())?).map(|status| from_ruby_text(ruby, status));
+    Ok(tid.zip(status).map(|(tid, status)| Living { thread: object, tid, wants_gvl: status == "run" }))
+}

@@ -1,0 +1,99 @@
+//! Reading a thread's Ruby stack. `Walker::walk` of the calling thread is safe in a signal handler.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use super::Object;
+
+/// Three times what Ruby's default VM stack holds.
+pub const MAX_FRAMES: usize = 32_768;
+const WALK_THREAD_ENDED: c_int = -2;
+
+#[repr(C)]
+struct Target {
+    thread: usize,
+    own_context: *mut *mut c_void,
+    target_context: *mut *mut c_void,
+}
+
+unsafe extern "C" {
+    safe fn stackprof_rs_install_guard();
+    safe fn stackprof_rs_guard_is_installed() -> c_int;
+    fn stackprof_rs_walk(target: &Target, limit: c_int, frames: *mut usize, lines: *mut c_int) -> c_int;
+}
+
+pub(super) fn install_guard() {
+    stackprof_rs_install_guard();
+}
+
+/// False while Ruby compacts its heap, which takes SIGSEGV for a read barrier, and after a library has taken it.
+/// Only a stack that is known to be whole may then be walked.
+pub fn is_guarded() -> bool {
+    stackprof_rs_guard_is_installed() != 0
+}
+
+/// Call on a thread that is not Ruby's before it walks others.
+pub fn prepare_thread() {
+    #[cfg(ruby_lt_3_3)]
+    super::before_3_3::prepare_thread();
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WalkError {
+    /// The stack was changing.
+    Faulted,
+    ThreadEnded,
+}
+
+/// A stack, leaf first. A line is 0 where it is not known.
+#[derive(Clone, Copy)]
+pub struct Frames<'a> {
+    pub objects: &'a [usize],
+    pub lines: &'a [c_int],
+}
+
+/// Buffers for one stack. The guard serves one walk at a time, so every `Walker` must be behind the same lock.
+pub struct Walker {
+    objects: Box<[usize]>,
+    lines: Box<[c_int]>,
+    depth: usize,
+    with_lines: bool,
+}
+
+impl Walker {
+    pub fn new() -> Self {
+        let with_lines = !super::yjit_hides_lines();
+        Self { objects: vec![0; MAX_FRAMES].into(), lines: vec![0; MAX_FRAMES].into(), depth: 0, with_lines }
+    }
+
+    /// Walks `thread`, or the calling thread. No other thread may be collecting garbage.
+    pub fn walk(&mut self, thread: Option<Object>) -> Result<(), WalkError> {
+        self.depth = 0;
+        let target = match thread {
+            None => Target { thread: 0, own_context: null_mut(), target_context: null_mut() },
+            Some(thread) => other_thread(thread).ok_or(WalkError::Faulted)?,
+        };
+        let lines = if self.with_lines { self.lines.as_mut_ptr() } else { null_mut() };
+        // SAFETY: both buffers hold `MAX_FRAMES`, the thread is marked, and faults are caught in C.
+        match unsafe { stackprof_rs_walk(&target, MAX_FRAMES as c_int, self.objects.as_mut_ptr(), lines) } {
+            WALK_THREAD_ENDED => return Err(WalkError::ThreadEnded),
+            depth => self.depth = usize::try_from(depth).map_err(|_| WalkError::Faulted)?,
+        }
+        Ok(())
+    }
+
+    pub fn frames(&self) -> Frames<'_> {
+        Frames { objects: &self.objects[..self.depth], lines: &self.lines[..self.depth] }
+    }
+}
+
+#[cfg(ruby_gte_3_3)]
+fn other_thread(thread: Object) -> Option<Target> {
+    Some(Target { thread: thread.0, own_context: null_mut(), target_context: null_mut() })
+}
+
+#[cfg(ruby_lt_3_3)]
+fn other_thread(thread: Object) -> Option<Target> {
+    let (own_context, target_context) = super::before_3_3::contexts(thread)?;
+    Some(Target { thread: thread.0, own_context, target_context })
+}

@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # What stands in the way of each feature here, and how to remove it.
+  module Capabilities
+    SAMPLER = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads].freeze
+    NOT_BUILT = [*Options::UNSUPPORTED, :hardware_counters].freeze
+    NOT_BUILT_REASON = "not in this release"
+
+    class << self
+      # nil where nothing does.
+      def obstacles
+        return (SAMPLER + NOT_BUILT).to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
+
+        machine = Native.machine
+        { **of_kernel(machine), **of_ruby(machine), **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
+      end
+
+      private
+
+      def of_kernel(machine)
+        timer_error, perf_error, tick_hz = machine.values_at(:timer_error, :perf_error, :tick_hz)
+        {
+          sampling: timer_error && "timer_create failed: #{timer_error}; raise `ulimit -i`, or pass signals: false",
+          high_frequency: perf_error && "perf_event_open failed: #{perf_error}, so sampling stops at #{tick_hz} Hz; " \
+                                        "it needs Linux 5.13, kernel.perf_event_paranoid at 2 or less, " \
+                                        "and in a container a seccomp profile that allows the call",
+          kernel_time: ("needs Linux 5.10 on x86-64, or else 5.16" unless machine[:kernel_time])
+        }
+      end
+
+      def of_ruby(machine)
+        {
+          gvl: ("needs Ruby 3.2 or newer; until then GVL waits count as blocked" unless machine[:gvl_hooks]),
+          gc_spans: ("needs Ruby 3.3 or newer; until then they are estimated from samples" unless machine[:gc_hooks]),
+          line_numbers: ("under YJIT, needs Ruby 3.3 or newer" if machine[:yjit_hides_lines]),
+          all_threads: ("only the main thread is sampled; unset RUBY_MN_THREADS" if machine[:shares_native_threads])
+        }
+      end
+    end
+  end
+  private_constant :Capabilities
+end

@@ -1,0 +1,48 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  module CLI
+    # Runs a command in the foreground, so that it seems to have been run by itself.
+    module ChildProcess
+      FORWARDED = %w[TERM HUP USR1 USR2].freeze
+      # A terminal sends these to the command as well, and many programs take a second one as "stop at once".
+      FROM_KEYBOARD = %w[INT QUIT].freeze
+      NOT_FOUND = 127
+      NOT_RUNNABLE = 126
+      KILLED_BY_SIGNAL = 128
+
+      class << self
+        # Returns its exit status, as a shell would give it.
+        def run(environment, command)
+          pid = Process.spawn(environment, [command.first, command.first], *command.drop(1))
+          forward_signals(pid)
+          _, status = Process.wait2(pid)
+          status.exitstatus || (KILLED_BY_SIGNAL + status.termsig)
+        rescue SystemCallError => e
+          missing = e.is_a?(Errno::ENOENT)
+          Command.say("cannot run #{command.first}: #{missing ? "command not found" : Output.cause(e)}")
+          exit missing ? NOT_FOUND : NOT_RUNNABLE
+        end
+
+        private
+
+        def forward_signals(pid)
+          (FORWARDED + FROM_KEYBOARD).each do |signal|
+            trap(signal) do
+              Process.kill(signal, pid) unless FROM_KEYBOARD.include?(signal) && in_terminal_foreground?
+            rescue Errno::ESRCH
+              nil
+            end
+          end
+        end
+
+        def in_terminal_foreground?
+          _state, _parent, group, _session, _terminal, foreground = File.binread("/proc/self/stat").rpartition(")").last.split
+          group == foreground
+        rescue SystemCallError
+          false
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+require "etc"
+
+module StackprofRs
+  module CLI
+    # `stackprof-rs doctor`
+    class Doctor < Command
+      SUMMARY = "Show what this machine allows, and how to get the rest"
+      HELP = <<~TEXT
+        Usage: stackprof-rs doctor
+
+        Takes a short profile, and lists what works with this Ruby, kernel and user.
+        Exits with 1 if sampling does not.
+      TEXT
+      FEATURES = {
+        sampling: "CPU and wall time by stack",
+        high_frequency: "rates above the kernel's tick",
+        kernel_time: "stacks for CPU time in system calls",
+        gvl: "GVL waits apart from blocked time",
+        gc_spans: "exact GC pauses on the timeline",
+        line_numbers: "the line of each frame",
+        all_threads: "every thread of the main Ractor"
+      }.freeze
+      TRIAL_CPU_SECONDS = 0.2
+
+      private
+
+      def call(extra)
+        raise ArgumentError, "doctor takes no arguments" unless extra.empty?
+
+        puts "stackprof_rs #{VERSION}", RUBY_DESCRIPTION, Etc.uname.values_at(:sysname, :release, :machine).join(" "), ""
+        obstacles = StackprofRs.unavailable
+        FEATURES.each { |name, meaning| puts feature(name, meaning, obstacles[name]) }
+        puts "", "Not in this release: #{Capabilities::NOT_BUILT.join(", ")}"
+        obstacles.key?(:sampling) ? 1 : trial
+      end
+
+      def feature(name, meaning, obstacle)
+        line = "#{obstacle ? "no " : "yes"}  #{name.to_s.ljust(16)}#{meaning}"
+        obstacle ? "#{line}\n#{" " * 21}#{obstacle}" : line
+      end
+
+      def trial
+        stats = StackprofRs.profile { spin }.stats
+        reached, requested = stats.values_at(:frequency, :requested_frequency)
+        raise Error, "a trial profile took no samples; the sampler's signal may be blocked" unless reached
+
+        puts "A trial profile reached #{reached.round} Hz of #{requested.round}.", *stats[:notes]
+        0
+      end
+
+      def spin
+        finish = cpu_time + TRIAL_CPU_SECONDS
+        10_000.times(&:itself) while cpu_time < finish
+      end
+
+      def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+    end
+  end
+end

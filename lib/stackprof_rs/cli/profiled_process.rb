@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+require_relative "../core"
+require_relative "run_plan"
+
+module StackprofRs
+  module CLI
+    # Profiles the process that loads it, and its forks, until each exits.
+    module ProfiledProcess
+      # `exit!` skips `at_exit`, and is how forked job workers end.
+      module BeforeImmediateExit
+        def exit!(...)
+          ProfiledProcess.finish
+          super
+        end
+      end
+
+      # The same for the private `Kernel#exit!`.
+      module BeforePrivateImmediateExit
+        define_method(:exit!, BeforeImmediateExit.instance_method(:exit!))
+        private :exit!
+      end
+
+      class << self
+        def start
+          @plan = RunPlan.from_environment or return
+          @plan.claim
+          # Not `StackprofRs.start`, or the program's own `StackprofRs.stop` could end it.
+          @session = Session.new(Options.new(@plan.options)).tap(&:start)
+          # Registered before any of the program's, so it runs after them.
+          at_exit { finish }
+          [Kernel, Process].each { |owner| owner.singleton_class.prepend(BeforeImmediateExit) }
+          Object.include(BeforePrivateImmediateExit)
+        end
+
+        def finish
+          @plan.write(@session.stop) if @session.running?
+        rescue Error => e
+          Log.error(e.message)
+        end
+      end
+
+      start
+    end
+  end
+  private_constant :CLI
+end

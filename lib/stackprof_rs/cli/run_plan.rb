@@ -1,0 +1,60 @@
+# frozen_string_literal: true
+
+require_relative "sampling_flags"
+
+module StackprofRs
+  module CLI
+    # What `run` tells the processes under it, through the environment, and they it, through a folder.
+    class RunPlan
+      VARIABLE = "STACKPROF_RS_RUN"
+
+      # The variable is a list of hex fields: the output, the folder, each option's text, then metadata pairs.
+      def self.from_environment
+        fields = ENV.fetch(VARIABLE, "").split(",", -1).map { |hex| [hex].pack("H*").force_encoding(Encoding::UTF_8) }
+        out, folder = fields.shift(2)
+        return unless out && folder
+
+        given = SamplingFlags::FROM_TEXT.zip(fields.shift(SamplingFlags::FROM_TEXT.size)).reject { |_, text| text.empty? }
+        options = given.to_h { |name, text| [name, SamplingFlags.parse(name, text)] }
+        new(out, folder, { **options, metadata: fields.each_slice(2).to_h })
+      end
+
+      attr_reader :options
+
+      def initialize(out, folder, options)
+        @out = out
+        @folder = folder
+        @options = options
+      end
+
+      def to_environment
+        fields = [@out, @folder, *options.values_at(*SamplingFlags::FROM_TEXT), *options[:metadata].to_a.flatten]
+        { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(",") }
+      end
+
+      # The first Ruby process gets the file's plain name, and keeps it through `exec`.
+      def claim
+        link = File.join(@folder, "first")
+        File.symlink(Process.pid.to_s, link) unless File.symlink?(link)
+        @first_pid = File.readlink(link).to_i
+      rescue SystemCallError
+        # Another process won, or `run` has ended and this one has outlived it.
+        @first_pid = nil
+      end
+
+      def write(profile)
+        path = Process.pid == @first_pid ? @out : Output.for_process(@out, Process.pid)
+        profile.write(path)
+        File.binwrite(list, "#{path}\0", mode: "a")
+      rescue SystemCallError
+        nil
+      end
+
+      def written = File.exist?(list) ? File.binread(list).split("\0").uniq : []
+
+      private
+
+      def list = File.join(@folder, "written")
+    end
+  end
+end

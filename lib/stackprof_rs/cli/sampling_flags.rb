@@ -1,0 +1,63 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  module CLI
+    # The sampling options as flags. STACKPROF_RS_FREQUENCY and its like give their defaults.
+    class SamplingFlags
+      BOOLEANS = { "true" => true, "1" => true, "false" => false, "0" => false }.freeze
+      UNITS = { "" => 0, "k" => 10, "m" => 20, "g" => 30 }.freeze
+      FROM_TEXT = %i[frequency threads signals max_depth max_memory].freeze
+
+      class << self
+        # Text that means nothing comes back as it is, for Options to refuse by name.
+        def parse(name, text)
+          case name
+          when :frequency, :max_depth then Integer(text, 10, exception: false) || Float(text, exception: false) || text
+          when :threads then text.to_sym
+          when :signals then BOOLEANS.fetch(text, text)
+          else size(text) || text
+          end
+        end
+
+        private
+
+        def size(text)
+          match = /\A(\d+(?:\.\d+)?) ?([kmg]?)(?:i?b)?\z/i.match(text)
+          match && (match[1].to_r * (1 << UNITS.fetch(match[2].downcase))).to_i
+        end
+      end
+
+      attr_reader :options
+
+      def initialize
+        @options = {}
+        FROM_TEXT.each do |name|
+          text = ENV.fetch("STACKPROF_RS_#{name.upcase}", "")
+          set(name, text) unless text.empty?
+        end
+      end
+
+      def define(parser)
+        parser.on("-F", "--frequency HZ", "Samples a second per running thread, 1 to 10000 (997)") { set(:frequency, _1) }
+        parser.on("--threads WHICH", "all, or current for the main thread alone (all)") { set(:threads, _1) }
+        parser.on("--[no-]signals", "Without signals, sampling is less exact") { options[:signals] = _1 }
+        parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }
+        parser.on("--max-memory SIZE", "Per process; past it, detail is dropped (256MiB)") { set(:max_memory, _1) }
+        parser.on("--metadata KEY=VALUE", "Stored with the profile; may be repeated") { add_metadata(_1) }
+      end
+
+      private
+
+      def set(name, text)
+        options[name] = SamplingFlags.parse(name, text)
+      end
+
+      def add_metadata(pair)
+        key, separator, value = pair.partition("=")
+        raise ArgumentError, "--metadata must be KEY=VALUE, not #{pair.inspect}" if key.empty? || separator.empty?
+
+        (options[:metadata] ||= {})[key] = value
+      end
+    end
+  end
+end

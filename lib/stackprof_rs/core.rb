@@ -1,0 +1,77 @@
+# frozen_string_literal: true
+
+# Everything is loaded now, because `require` does not work in a trap handler. Nothing here may require a default gem
+# such as json: `stackprof-rs run` loads this before the app's bundle has chosen their versions.
+require_relative "version"
+require_relative "errors"
+require_relative "extension"
+require_relative "log"
+require_relative "text"
+require_relative "labels"
+require_relative "metadata"
+require_relative "formats"
+require_relative "output"
+require_relative "options"
+require_relative "profile"
+require_relative "session"
+require_relative "recording"
+require_relative "stack_recorder"
+require_relative "capabilities"
+
+# A sampling profiler. See the README.
+module StackprofRs
+  class << self
+    # Profiles the block. The Profile's `value` is the block's.
+    def profile(**options, &)
+      raise ArgumentError, "profile needs a block; without one, use start and stop" unless block_given?
+
+      Session.new(Options.new(options)).around(&)
+    end
+
+    def start(**options) = Recording.new(Session.new(Options.new(options)).start_listed)
+
+    # Stops the newest recording from `start` that is still running. Returns its Profile, or nil if there is none.
+    def stop = Session.newest_listed&.stop
+
+    # Labels the calling fiber's samples during the block. A nil value hides an outer label.
+    def with_labels(labels = {}, **more)
+      raise ArgumentError, "with_labels needs a block" unless block_given?
+
+      outer = Labels.current
+      begin
+        Labels.current = Labels.merge(outer, labels, more)
+        yield
+      ensure
+        Labels.current = outer
+      end
+    end
+
+    # Puts the block on the calling thread's timeline.
+    def span(kind, **attributes)
+      raise ArgumentError, "span needs a block" unless block_given?
+
+      start_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+      begin
+        yield
+      ensure
+        if Native.wants_spans?
+          end_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+          Native.add_span(Text.of(kind), start_ns, end_ns, Text.pairs(attributes).compact)
+        end
+      end
+    end
+
+    # Whether each feature works here.
+    def capabilities = Capabilities.obstacles.transform_values(&:nil?)
+
+    # Why the others do not.
+    def unavailable = Capabilities.obstacles.compact
+
+    def logger = Log.logger
+
+    # Receives the failures that cannot be raised. With nil they go to standard error.
+    def logger=(logger)
+      Log.logger = logger
+    end
+  end
+end

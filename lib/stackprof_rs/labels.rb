@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # The running fiber's labels: a frozen Hash of Strings in a fiber-local variable, where the sampler finds it.
+  module Labels
+    RESERVED = %w[thread_id thread_name state allocation_class].each(&:freeze).freeze
+
+    class << self
+      def current = Thread.current[Native::LABELS_KEY]
+
+      def current=(labels)
+        Thread.current[Native::LABELS_KEY] = labels
+        Native.labels_changed
+      end
+
+      def merge(outer, labels, more)
+        raise ArgumentError, "labels must be a Hash, not #{labels.inspect}" unless labels.is_a?(Hash)
+
+        inner = Text.pairs(labels.merge(more))
+        inner.each_key { |name| check(name) }
+        (outer ? outer.merge(inner) : inner).compact.freeze
+      end
+
+      private
+
+      def check(name)
+        raise ArgumentError, "a label needs a name" if name.empty?
+        return unless RESERVED.include?(name)
+
+        raise ArgumentError, "the profiler sets the label #{name}; use any name but #{RESERVED.join(", ")}"
+      end
+    end
+  end
+  private_constant :Labels
+end

@@ -1,0 +1,70 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # A recording's options, checked before anything starts.
+  class Options
+    DEFAULTS = {
+      frequency: 997, threads: :all, signals: true, max_depth: 2048, max_memory: 256 << 20, out: nil, metadata: {}.freeze
+    }.freeze
+    # Accepted only when they are off.
+    UNSUPPORTED = %i[allocations heap native syscalls scheduler kernel_events].freeze
+    LARGEST = (1 << 31) - 1
+    RULES = {
+      frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
+      threads: [":all or :current", ->(v) { %i[all current].include?(v) }],
+      signals: ["true or false", ->(v) { [true, false].include?(v) }],
+      max_depth: ["an Integer of 3 or more", ->(v) { v.is_a?(Integer) && v >= 3 }],
+      max_memory: ["a positive Integer, in bytes", ->(v) { v.is_a?(Integer) && v.positive? }],
+      out: ["a path", ->(v) { v.nil? || (Output.path?(v) && !File.path(v).empty?) }],
+      metadata: ["a Hash", ->(v) { v.is_a?(Hash) }]
+    }.freeze
+
+    attr_reader :out, :metadata
+
+    def initialize(given)
+      given.each { |name, value| check(name, value) }
+      @values = DEFAULTS.merge(given)
+      @metadata = Metadata.plain(@values[:metadata])
+      @signal = signal_from_environment
+      Extension.ensure_supported
+      # Made absolute now, because the program may change its folder.
+      @out = @values[:out] && File.absolute_path(@values[:out])
+      Output.check(@out) if @out
+    end
+
+    # Returns false if it is already running.
+    def start(subscription)
+      frequency, threads, signals, depth, memory = @values.values_at(*%i[frequency threads signals max_depth max_memory])
+      settings = [frequency.to_f, threads == :current, signals, [depth, LARGEST].min, [memory, LARGEST << 31].min]
+      subscription.start(settings, @signal)
+    end
+
+    private
+
+    def check(name, value)
+      return check_off(name, value) if UNSUPPORTED.include?(name)
+
+      accepts, test = RULES.fetch(name) do
+        raise ArgumentError, "unknown option #{name.inspect}; the options are #{DEFAULTS.keys.join(", ")}"
+      end
+      raise ArgumentError, "#{name} must be #{accepts}, not #{value.inspect}" unless test.call(value)
+    end
+
+    def check_off(name, value)
+      return if !value || value == []
+
+      raise UnsupportedError, "#{name} is not in this release, which samples CPU and wall time; leave the option out"
+    end
+
+    def signal_from_environment
+      name = ENV.fetch("STACKPROF_RS_SIGNAL", "")
+      return if name.empty?
+
+      number = Integer(name, 10, exception: false) || Signal.list[name.upcase.delete_prefix("SIG")]
+      return number if number&.between?(1, 64)
+
+      raise ArgumentError, "STACKPROF_RS_SIGNAL must be a signal's name or number, such as PWR, not #{name.inspect}"
+    end
+  end
+  private_constant :Options
+end

@@ -1,0 +1,112 @@
+# frozen_string_literal: true
+
+require_relative "profile/records"
+require_relative "profile/input"
+
+module StackprofRs
+  # A finished profile. It never changes, so any thread may read it.
+  class Profile
+    ALL_ROWS = (1 << 31) - 1
+    private_constant :ALL_ROWS
+
+    # Reads any pprof file, gzipped or not.
+    def self.read(source) = new(Input.parse(source))
+
+    # The value of the block that was profiled.
+    attr_reader :value
+
+    # The names of the metrics that it holds.
+    attr_reader :metrics
+
+    def initialize(native, value = nil)
+      @native = native
+      @value = value
+      @metrics = native.metrics.freeze
+    end
+
+    # The metric's sum, or nil if it was not recorded.
+    def total(metric)
+      index = index_of(metric)
+      index && @native.total(index)
+    end
+
+    # Functions by self value, greatest first. The default metric is the profile's own, which is :cpu if it has that.
+    def top(metric: nil, limit: 20) = @native.top(recorded(metric), rows(limit)).map { |row| Row.new(*row) }
+
+    def each_sample
+      return enum_for(:each_sample) unless block_given?
+
+      frames = @native.frames.map { |fields| Frame.new(*fields.each(&:freeze)).freeze }
+      (0..).each do |index|
+        sample = @native.sample(index) or break
+        ids, values, labels, time_ns = sample
+        yield Sample.new(ids.map { |id| frames[id] }, metrics.zip(values).to_h, labels, time_at(time_ns))
+      end
+      self
+    end
+
+    # GC pauses and the blocks given to `StackprofRs.span`, by start.
+    def spans
+      spans = @native.spans.sort_by { |_, start_ns| start_ns.to_i }
+      spans.map { |kind, start_ns, duration_ns, *rest| Span.new(kind, time_at(start_ns), duration_ns / 1e9, *rest) }
+    end
+
+    def stats = { samples: total(:samples), **@native.stats }
+
+    def metadata = @native.metadata
+
+    def pid = @native.pid
+
+    def started_at = time_at(@native.start_ns)
+
+    # In seconds.
+    def duration = @native.duration_ns&.fdiv(1_000_000_000)
+
+    # Gzipped bytes.
+    def to_pprof = @native.to_pprof
+
+    # Totals by state, then the top functions.
+    def to_s(metric: nil, limit: 20) = @native.report(recorded(metric), rows(limit), working_folder)
+
+    # The format comes from the file's name unless it is given, and is :pprof for a name that says nothing.
+    def write(target, format: nil, **format_options)
+      path = File.path(target) if Output.path?(target)
+      raise ArgumentError, "write needs a path or an IO, not #{target.inspect}" unless path || target.respond_to?(:write)
+
+      bytes = public_send(Formats.writer(format, path || (target.path if target.respond_to?(:path))), **format_options)
+      path ? Output.write(path, bytes, self) : Output.write_io(target, bytes, self)
+      self
+    end
+
+    def inspect = "#<#{self.class} #{metrics.map { |metric| "#{metric}=#{total(metric)}" }.join(" ")}>"
+
+    private
+
+    def index_of(metric)
+      raise ArgumentError, "metric must be a Symbol, not #{metric.inspect}" unless metric.respond_to?(:to_sym)
+
+      metrics.index(metric.to_sym)
+    end
+
+    def recorded(metric)
+      return @native.default_metric if metric.nil?
+
+      index_of(metric) or raise ArgumentError, "metric must be one of #{metrics.join(", ")}, not #{metric.inspect}"
+    end
+
+    def rows(limit)
+      return ALL_ROWS if limit.nil?
+      return [limit, ALL_ROWS].min if limit.is_a?(Integer) && !limit.negative?
+
+      raise ArgumentError, "limit must be an Integer of 0 or more, or nil, not #{limit.inspect}"
+    end
+
+    def time_at(unix_ns) = unix_ns && Time.at(0, unix_ns, :nanosecond, in: "UTC")
+
+    def working_folder
+      Dir.pwd
+    rescue SystemCallError
+      nil
+    end
+  end
+end

@@ -1,0 +1,85 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # One recording's life: start, stop, and writing `out:`. It takes no Mutex, so it works in a trap handler.
+  class Session
+    UNINTERRUPTED = { Object => :never }.freeze
+
+    # From `StackprofRs.start`, oldest first.
+    @listed = []
+    # Those with an `out:` that has yet to be written.
+    @unwritten = []
+
+    class << self
+      attr_reader :listed, :unwritten
+
+      def newest_listed = listed.pop
+
+      # Writes without stopping, so that an `at_exit` block that runs later can still stop them.
+      def write_at_exit
+        return if @exit_hook
+
+        @exit_hook = at_exit do
+          @exit_hook = nil
+          unwritten.dup.each { |session| session.write(session.snapshot, quietly: true) }
+        end
+      end
+    end
+
+    def initialize(options)
+      @options = options
+      @pid = Process.pid
+      @subscription = Native::Subscription.new(true, true)
+    end
+
+    def start
+      @options.start(@subscription)
+      return unless @options.out
+
+      Session.unwritten << self
+      Session.write_at_exit
+    end
+
+    def start_listed
+      start
+      Session.listed << self
+      self
+    end
+
+    def around
+      returned = false
+      begin
+        start
+        value = yield
+        returned = true
+      ensure
+        # The block's own exception matters more than a failure to write.
+        Thread.handle_interrupt(UNINTERRUPTED) { stop(value, quietly: !returned) }
+      end
+      @profile
+    end
+
+    def running? = @subscription.running?
+
+    def stop(value = nil, quietly: false)
+      native = @subscription.finish(@options.metadata)
+      @profile ||= Profile.new(native, value)
+      Session.listed.delete(self)
+      write(@profile, quietly:) if Session.unwritten.delete(self)
+      @profile
+    end
+
+    def snapshot
+      native, = @subscription.snapshot(@options.metadata)
+      native ? Profile.new(native) : stop
+    end
+
+    def write(profile, quietly:)
+      path = @options.out or return
+      profile.write(Process.pid == @pid ? path : Output.for_process(path, Process.pid))
+    rescue Error => e
+      quietly ? Log.error(e.message) : raise
+    end
+  end
+  private_constant :Session
+end

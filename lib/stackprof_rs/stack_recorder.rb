@@ -1,0 +1,103 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # A recording that is drained window by window. It keeps totals, not a timeline.
+  #
+  # The native side has two slots: the window being filled, and the one that was swapped out to be encoded.
+  # The mutex admits one serializer at a time, so there is never a third, and windows come out in order.
+  class StackRecorder
+    DEFAULT_FREQUENCY = 99
+    private_constant :DEFAULT_FREQUENCY
+
+    def initialize(cpu_time_enabled: true, alloc_samples_enabled: false, heap_samples_enabled: false)
+      { cpu_time_enabled:, alloc_samples_enabled:, heap_samples_enabled: }.each do |name, value|
+        raise ArgumentError, "#{name} must be true or false, not #{value.inspect}" unless [true, false].include?(value)
+        next if !value || name == :cpu_time_enabled
+
+        raise UnsupportedError, "#{name} is not in this release, which samples CPU and wall time; pass false"
+      end
+      Extension.ensure_supported
+      @subscription = Native::Subscription.new(false, cpu_time_enabled)
+      @mutex = Mutex.new
+      @metadata = {}
+    end
+
+    # Takes the options of `StackprofRs.start`, except `out:`.
+    def start(frequency: DEFAULT_FREQUENCY, **options)
+      raise ArgumentError, "a StackRecorder takes no out: option; write what serialize returns" if options[:out]
+
+      checked = Options.new({ frequency:, **options })
+      raise Error, "this StackRecorder is already running; stop it first" unless checked.start(@subscription)
+
+      @metadata = checked.metadata
+      self
+    end
+
+    # The open window keeps its samples.
+    def stop
+      @subscription.stop
+      self
+    end
+
+    def running? = @subscription.running?
+
+    def record(**options)
+      raise ArgumentError, "record needs a block; without one, use start and stop" unless block_given?
+
+      start(**options)
+      begin
+        yield
+      ensure
+        Thread.handle_interrupt(Session::UNINTERRUPTED) { stop }
+      end
+    end
+
+    # Ends the window. Returns its start, its finish and its gzipped pprof; on failure logs and returns nil.
+    def serialize
+      encode_window
+    rescue SerializeError => e
+      Log.error(e.message)
+    end
+
+    # Ends the window and returns its gzipped pprof.
+    def serialize! = encode_window.last
+
+    # Drops the window and returns its finish.
+    def clear = one_at_a_time { take_window.last }
+
+    # Empties the window and the stats. A fork does this by itself.
+    def reset_after_fork
+      @mutex = Mutex.new
+      @subscription.reset
+      self
+    end
+
+    # Counts over all windows, the open one included.
+    def stats = @subscription.history
+
+    def inspect = "#<#{self.class} #{running? ? "running" : "stopped"}>"
+
+    private
+
+    def take_window
+      native, finish_ns = @subscription.take(@metadata)
+      [Profile.new(native), Time.at(0, finish_ns, :nanosecond, in: "UTC")]
+    end
+
+    def encode_window
+      one_at_a_time do
+        profile, finish = take_window
+        [profile.started_at, finish, profile.to_pprof]
+      end
+    end
+
+    # A trap handler may not lock, and may have interrupted the holder. The swap is atomic, so it is safe without.
+    def one_at_a_time(&) = may_lock? ? @mutex.synchronize(&) : yield
+
+    def may_lock?
+      Mutex.new.synchronize { true }
+    rescue ThreadError
+      false
+    end
+  end
+end
