@@ -2,6 +2,8 @@
 
 require_relative "ext/stackprof_rs/cargo_build"
 
+RSPEC = ["-e", "load Gem.bin_path('rspec-core', 'rspec')", "--"].freeze
+
 library = File.join("lib", CargoBuild::LIBRARY)
 file library => FileList["Cargo.{toml,lock}", "ext/*/{Cargo.toml,build.rs}", "ext/*/{src,include}/**/*.*"] do
   CargoBuild.install(into: "lib", target: ENV.fetch("CARGO_TARGET_DIR", "target"))
@@ -11,7 +13,7 @@ desc "Build the extension for this Ruby"
 task compile: CargoBuild.possible? ? library : []
 
 desc "Run the specs on this Ruby"
-task(spec: :compile) { ruby "-e", "require 'rspec/core'; RSpec::Core::Runner.invoke" }
+task(spec: :compile) { ruby(*RSPEC, "spec") }
 
 desc "Test the crates that need no Ruby"
 task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }
@@ -29,10 +31,10 @@ end
 
 desc "Check the signatures in sig/, and the code against them"
 task typecheck: :compile do
-  ruby "-e", "load Gem.bin_path('rbs', 'rbs')", "--", "-I", "sig", "-r", "optparse", "validate", "--silent"
-  checked = { "RBS_TEST_TARGET" => "StackprofRs,StackprofRs::*", "RBS_TEST_OPT" => "-I sig -r optparse",
+  ruby "-e", "load Gem.bin_path('rbs', 'rbs')", "--", "-I", "sig", "validate", "--silent"
+  checked = { "RBS_TEST_TARGET" => "StackprofRs,StackprofRs::*", "RBS_TEST_OPT" => "-I sig",
               "RBS_TEST_LOGLEVEL" => "error", "RBS_TEST_DOUBLE_SUITE" => "rspec" }
-  sh checked, RbConfig.ruby, "-rrbs/test/setup", "-e", "require 'rspec/core'; RSpec::Core::Runner.invoke", "spec/api"
+  sh checked, RbConfig.ruby, "-rrbs/test/setup", *RSPEC, "spec/api", "--tag", "~untyped"
 end
 
 desc "Measure speed and accuracy beside stackprof and Vernier; ONLY=name,name picks benchmarks"

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+# Gains its private `Native` module here.
 module StackprofRs
   # Loads the native extension, which defines `Native`.
   module Extension

@@ -4,10 +4,12 @@ module StackprofRs
   # A recording's options, checked before anything starts.
   class Options
     DEFAULTS = {
-      frequency: 997, threads: :all, signals: true, max_depth: 2048, max_memory: 256 << 20, out: nil, metadata: {}.freeze
+      frequency: 997, threads: :all, signals: true, max_depth: 2048, max_memory: 256 << 20,
+      out: nil, metadata: {}.freeze
     }.freeze
     # Accepted only when they are off.
     UNSUPPORTED = %i[allocations heap native syscalls scheduler kernel_events].freeze
+    SAMPLING = %i[frequency threads signals max_depth max_memory].freeze
     LARGEST = (1 << 31) - 1
     RULES = {
       frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
@@ -24,7 +26,7 @@ module StackprofRs
     def initialize(given)
       given.each { |name, value| check(name, value) }
       @values = DEFAULTS.merge(given)
-      @metadata = Metadata.plain(@values[:metadata])
+      @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
       @signal = signal_from_environment
       Extension.ensure_supported
       # Made absolute now, because the program may change its folder.
@@ -34,7 +36,7 @@ module StackprofRs
 
     # Returns false if it is already running.
     def start(subscription)
-      frequency, threads, signals, depth, memory = @values.values_at(*%i[frequency threads signals max_depth max_memory])
+      frequency, threads, signals, depth, memory = @values.values_at(*SAMPLING)
       settings = [frequency.to_f, threads == :current, signals, [depth, LARGEST].min, [memory, LARGEST << 31].min]
       subscription.start(settings, @signal)
     end

@@ -15,14 +15,13 @@ module StackprofRs
     # The value of the block that was profiled.
     attr_reader :value
 
-    # The names of the metrics that it holds.
-    attr_reader :metrics
-
     def initialize(native, value = nil)
       @native = native
       @value = value
-      @metrics = native.metrics.freeze
     end
+
+    # The names of the metrics that it holds.
+    def metrics = @metrics ||= @native.metrics.freeze
 
     # The metric's sum, or nil if it was not recorded.
     def total(metric)
@@ -40,7 +39,7 @@ module StackprofRs
       (0..).each do |index|
         sample = @native.sample(index) or break
         ids, values, labels, time_ns = sample
-        yield Sample.new(ids.map { |id| frames[id] }, metrics.zip(values).to_h, labels, time_at(time_ns))
+        yield Sample.new(ids.map { |id| frames[id] }, metrics.zip(values).to_h, labels, UnixTime.at(time_ns))
       end
       self
     end
@@ -48,7 +47,7 @@ module StackprofRs
     # GC pauses and the blocks given to `StackprofRs.span`, by start.
     def spans
       spans = @native.spans.sort_by { |_, start_ns| start_ns.to_i }
-      spans.map { |kind, start_ns, duration_ns, *rest| Span.new(kind, time_at(start_ns), duration_ns / 1e9, *rest) }
+      spans.map { |kind, start_ns, duration_ns, *rest| Span.new(kind, UnixTime.at(start_ns), duration_ns / 1e9, *rest) }
     end
 
     def stats = { samples: total(:samples), **@native.stats }
@@ -57,7 +56,7 @@ module StackprofRs
 
     def pid = @native.pid
 
-    def started_at = time_at(@native.start_ns)
+    def started_at = UnixTime.at(@native.start_ns)
 
     # In seconds.
     def duration = @native.duration_ns&.fdiv(1_000_000_000)
@@ -71,7 +70,10 @@ module StackprofRs
     # The format comes from the file's name unless it is given, and is :pprof for a name that says nothing.
     def write(target, format: nil, **format_options)
       path = File.path(target) if Output.path?(target)
-      raise ArgumentError, "write needs a path or an IO, not #{target.inspect}" unless path || target.respond_to?(:write)
+      unless path || target.respond_to?(:write)
+        raise ArgumentError,
+              "write needs a path or an IO, not #{target.inspect}"
+      end
 
       bytes = public_send(Formats.writer(format, path || (target.path if target.respond_to?(:path))), **format_options)
       path ? Output.write(path, bytes, self) : Output.write_io(target, bytes, self)
@@ -100,8 +102,6 @@ module StackprofRs
 
       raise ArgumentError, "limit must be an Integer of 0 or more, or nil, not #{limit.inspect}"
     end
-
-    def time_at(unix_ns) = unix_ns && Time.at(0, unix_ns, :nanosecond, in: "UTC")
 
     def working_folder
       Dir.pwd

@@ -28,7 +28,7 @@ module StackprofRs
 
     def initialize(options)
       @options = options
-      @pid = Process.pid
+      @pid = options.out && Process.pid
       @subscription = Native::Subscription.new(true, true)
     end
 
@@ -70,7 +70,7 @@ module StackprofRs
     end
 
     def snapshot
-      native, = @subscription.snapshot(@options.metadata)
+      native = @subscription.snapshot(@options.metadata)
       native ? Profile.new(native) : stop
     end
 

@@ -63,7 +63,7 @@ module StackprofRs
     def serialize! = encode_window.last
 
     # Drops the window and returns its finish.
-    def clear = one_at_a_time { take_window.last }
+    def clear = UnixTime.at(one_at_a_time { @subscription.clear })
 
     # Empties the window and the stats. A fork does this by itself.
     def reset_after_fork
@@ -79,16 +79,9 @@ module StackprofRs
 
     private
 
-    def take_window
-      native, finish_ns = @subscription.take(@metadata)
-      [Profile.new(native), Time.at(0, finish_ns, :nanosecond, in: "UTC")]
-    end
-
     def encode_window
-      one_at_a_time do
-        profile, finish = take_window
-        [profile.started_at, finish, profile.to_pprof]
-      end
+      start_ns, finish_ns, pprof = one_at_a_time { @subscription.serialize(@metadata) }
+      [UnixTime.at(start_ns), UnixTime.at(finish_ns), pprof]
     end
 
     # A trap handler may not lock, and may have interrupted the holder. The swap is atomic, so it is safe without.

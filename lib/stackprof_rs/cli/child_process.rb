@@ -37,7 +37,8 @@ module StackprofRs
         end
 
         def in_terminal_foreground?
-          _state, _parent, group, _session, _terminal, foreground = File.binread("/proc/self/stat").rpartition(")").last.split
+          after_name = File.binread("/proc/self/stat").rpartition(")").last
+          _state, _parent, group, _session, _terminal, foreground = after_name.split
           group == foreground
         rescue SystemCallError
           false

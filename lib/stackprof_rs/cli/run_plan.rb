@@ -14,7 +14,7 @@ module StackprofRs
         out, folder = fields.shift(2)
         return unless out && folder
 
-        given = SamplingFlags::FROM_TEXT.zip(fields.shift(SamplingFlags::FROM_TEXT.size)).reject { |_, text| text.empty? }
+        given = Options::SAMPLING.zip(fields.shift(Options::SAMPLING.size)).reject { |_, text| text.empty? }
         options = given.to_h { |name, text| [name, SamplingFlags.parse(name, text)] }
         new(out, folder, { **options, metadata: fields.each_slice(2).to_h })
       end
@@ -28,7 +28,7 @@ module StackprofRs
       end
 
       def to_environment
-        fields = [@out, @folder, *options.values_at(*SamplingFlags::FROM_TEXT), *options[:metadata].to_a.flatten]
+        fields = [@out, @folder, *options.values_at(*Options::SAMPLING), *options[:metadata].to_a.flatten]
         { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(",") }
       end
 

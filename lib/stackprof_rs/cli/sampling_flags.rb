@@ -6,7 +6,6 @@ module StackprofRs
     class SamplingFlags
       BOOLEANS = { "true" => true, "1" => true, "false" => false, "0" => false }.freeze
       UNITS = { "" => 0, "k" => 10, "m" => 20, "g" => 30 }.freeze
-      FROM_TEXT = %i[frequency threads signals max_depth max_memory].freeze
 
       class << self
         # Text that means nothing comes back as it is, for Options to refuse by name.
@@ -31,14 +30,14 @@ module StackprofRs
 
       def initialize
         @options = {}
-        FROM_TEXT.each do |name|
+        Options::SAMPLING.each do |name|
           text = ENV.fetch("STACKPROF_RS_#{name.upcase}", "")
           set(name, text) unless text.empty?
         end
       end
 
       def define(parser)
-        parser.on("-F", "--frequency HZ", "Samples a second per running thread, 1 to 10000 (997)") { set(:frequency, _1) }
+        parser.on("-F", "--frequency HZ", "Samples a second per running thread (997)") { set(:frequency, _1) }
         parser.on("--threads WHICH", "all, or current for the main thread alone (all)") { set(:threads, _1) }
         parser.on("--[no-]signals", "Without signals, sampling is less exact") { options[:signals] = _1 }
         parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }

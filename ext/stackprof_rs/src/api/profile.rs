@@ -10,9 +10,6 @@ use stackprof_profile::transform::top;
 use super::{error, json, symbol_hash};
 use crate::vm;
 
-/// Smaller profiles are encoded sooner than the GVL could be won back.
-const WORTH_RELEASING_GVL_BYTES: usize = 4096;
-
 #[derive(TypedData)]
 #[magnus(class = "StackprofRs::Native::Profile", free_immediately, size)]
 pub struct NativeProfile(Profile);
@@ -36,7 +33,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     NativeProfile::class(ruby);
     class.const_set("MAX_BYTES", pprof::MAX_BYTES)?;
     class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
-    class.define_method("to_pprof", method!(NativeProfile::to_pprof, 0))?;
+    class.define_method("to_pprof", method!(|ruby: &Ruby, this: &NativeProfile| encode(ruby, &this.0), 0))?;
     class.define_method("report", method!(NativeProfile::report, 3))?;
     class.define_method("metrics", method!(NativeProfile::metrics, 0))?;
     class.define_method("default_metric", method!(|this: &NativeProfile| this.0.default_metric, 0))?;
@@ -52,7 +49,14 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("metadata", method!(NativeProfile::metadata, 0))
 }
 
-fn place<'a>(function: &'a Function, line: Option<u32>) -> (&'a str, Option<&'a str>, Option<u32>) {
+pub fn encode(ruby: &Ruby, profile: &Profile) -> Result<RString, Error> {
+    let mut bytes = Vec::new();
+    let written = vm::gvl::without(ruby, || pprof::write(profile, &mut bytes));
+    written.map_err(|cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}")))?;
+    Ok(ruby.str_from_slice(&bytes))
+}
+
+fn place(function: &Function, line: Option<u32>) -> (&str, Option<&str>, Option<u32>) {
     (&function.name, function.file.as_deref(), line)
 }
 
@@ -66,15 +70,6 @@ impl NativeProfile {
         let file = vm::with_bytes(file, <[u8]>::to_vec);
         let parsed = vm::gvl::without(ruby, || pprof::read(&file));
         parsed.map(Self::new).map_err(|cause| error(ruby, "FormatError", cause.to_string()))
-    }
-
-    fn to_pprof(ruby: &Ruby, this: &Self) -> Result<RString, Error> {
-        let mut bytes = Vec::new();
-        let mut encode = || pprof::write(&this.0, &mut bytes);
-        let is_small = this.0.heap_bytes() < WORTH_RELEASING_GVL_BYTES;
-        let written = if is_small { encode() } else { vm::gvl::without(ruby, encode) };
-        written.map_err(|cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}")))?;
-        Ok(ruby.str_from_slice(&bytes))
     }
 
     fn checked(&self, ruby: &Ruby, metric: usize) -> Result<usize, Error> {

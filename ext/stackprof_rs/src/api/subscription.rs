@@ -1,10 +1,11 @@
 //! `Native::Subscription`, which is behind both `Recording` and `StackRecorder`.
 
 use magnus::typed_data::Obj;
-use magnus::{Error, IntoValue, RHash, RModule, Ruby, TypedData, Value, function, method, prelude::*};
+use magnus::value::LazyId;
+use magnus::{Error, IntoValue, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*};
 use stackprof_profile::model::Profile;
 
-use super::profile::NativeProfile;
+use super::profile::{NativeProfile, encode};
 use super::{error, json, symbol_hash};
 use crate::sampler::{self, Handle, Options, StartError, Taken, Threads};
 
@@ -13,8 +14,6 @@ struct Subscription(Handle);
 
 /// Frequency, whether only the calling thread, signals, the deepest stack, and the memory limit.
 type Settings = (f64, bool, bool, usize, usize);
-/// The profile, and the Unix time at which it ends.
-type Window = (NativeProfile, i64);
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Subscription", ruby.class_object())?;
@@ -25,7 +24,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| this.0.stop(ruby), 0))?;
     class.define_method("running?", method!(|ruby: &Ruby, this: &Subscription| this.0.is_running(ruby), 0))?;
     class.define_method("reset", method!(|ruby: &Ruby, this: &Subscription| this.0.reset(ruby), 0))?;
-    class.define_method("take", method!(Subscription::take, 1))?;
+    class.define_method("serialize", method!(Subscription::serialize, 1))?;
+    class.define_method("clear", method!(Subscription::clear, 0))?;
     class.define_method("finish", method!(Subscription::finish, 1))?;
     class.define_method("snapshot", method!(Subscription::snapshot, 1))?;
     class.define_method("history", method!(Subscription::history, 0))
@@ -51,20 +51,29 @@ impl Subscription {
         }
     }
 
-    fn take(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<Window>, Error> {
-        window(ruby, metadata, || this.0.take(ruby, false))
+    /// Ends the window. Returns its Unix start and finish, and its pprof. The window is freed at once, not by the GC.
+    fn serialize(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<(Option<i64>, i64, RString)>, Error> {
+        let Some(taken) = with_metadata(ruby, metadata, || this.0.take(ruby, false))? else { return Ok(None) };
+        Ok(Some((taken.profile.window.start_unix_ns, taken.finish_unix_ns, encode(ruby, &taken.profile)?)))
+    }
+
+    /// Drops the window, and returns its Unix finish.
+    fn clear(ruby: &Ruby, this: &Self) -> Result<Option<i64>, Error> {
+        Ok(this.0.take(ruby, false)?.map(|taken| taken.finish_unix_ns))
     }
 
     /// Stops for good. Every call returns the one profile, also when threads or traps race to make it.
     fn finish(ruby: &Ruby, this: Obj<Self>, metadata: RHash) -> Result<Value, Error> {
-        if let Some((profile, _)) = window(ruby, metadata, || this.0.take(ruby, true))? {
-            this.ivar_set("profile", profile)?;
+        static PROFILE: LazyId = LazyId::new("profile");
+        if let Some(taken) = with_metadata(ruby, metadata, || this.0.take(ruby, true))? {
+            this.ivar_set(*PROFILE, NativeProfile::new(taken.profile))?;
         }
-        this.ivar_get("profile")
+        this.ivar_get(*PROFILE)
     }
 
-    fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<Window>, Error> {
-        window(ruby, metadata, || this.0.snapshot(ruby))
+    /// Nil once it is finished.
+    fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<NativeProfile>, Error> {
+        Ok(with_metadata(ruby, metadata, || this.0.snapshot(ruby))?.map(|taken| NativeProfile::new(taken.profile)))
     }
 
     fn history(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
@@ -81,11 +90,12 @@ impl Subscription {
     }
 }
 
-fn window(
+/// Converts the metadata first, so that a failure there loses no samples.
+fn with_metadata(
     ruby: &Ruby,
     metadata: RHash,
     take: impl FnOnce() -> Result<Option<Taken>, Error>,
-) -> Result<Option<Window>, Error> {
+) -> Result<Option<Taken>, Error> {
     let metadata = json::object_from_ruby(ruby, metadata)?;
-    Ok(take()?.map(|taken| (NativeProfile::new(Profile { metadata, ..taken.profile }), taken.finish_unix_ns)))
+    Ok(take()?.map(|taken| Taken { profile: Profile { metadata, ..taken.profile }, ..taken }))
 }

@@ -33,11 +33,15 @@ pub static TIMELINE: Flag = Flag::new();
 pub static WITHOUT_SIGNALS: Flag = Flag::new();
 /// `with_labels` has been called, so fiber switches matter.
 pub static LABELS_USED: Flag = Flag::new();
+/// Some thread that has no perf event is working.
+pub static TASK_CLOCK_WANTED: Flag = Flag::new();
 /// The postponed job is wanted at the next moment when it cannot disturb YJIT.
 pub static JOB_WANTED_SOON: Flag = Flag::new();
 /// It is wanted at the next tick, whatever that costs.
 pub static JOB_WANTED_NOW: Flag = Flag::new();
 
+/// The slot of the sampled thread that last got the GVL, where hooks say so.
+pub static LAST_ACQUIRER: Word = Word::new();
 /// The length of a scheduler tick.
 pub static KERNEL_TICK_NS: Word = Word::new();
 /// Time spent taking and storing samples, ever.

@@ -25,6 +25,7 @@ thread_local! {
 }
 
 pub fn install() {
+    state::lock().pid = std::process::id();
     process::on_fork(before, in_parent, in_child);
 }
 
@@ -61,8 +62,9 @@ pub fn lock_in_this_process(ruby: &Ruby) -> MutexGuard<'static, Sampler> {
 }
 
 fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
+    sampler.pid = std::process::id();
     // The forking thread is now the main thread, whose id is the process's.
-    let main = Living { thread: vm::thread::main(ruby), tid: std::process::id() as Tid, wants_gvl: false };
+    let main = Living { thread: vm::thread::main(ruby), tid: sampler.pid as Tid, wants_gvl: false };
     sampler.drain();
     sampler.raw = RawStacks::default();
     sampler.raw_since = clock::monotonic();

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{MutexGuard, Once};
 
 use magnus::{Error, Ruby};
-use stackprof_linux::sys::clock;
+use stackprof_linux::sys::{CpuTimer, clock};
 use stackprof_profile::model::Profile;
 use stackprof_profile::transform::estimate_gc_spans;
 
@@ -110,18 +110,19 @@ impl Handle {
         if sampler.watchdog.is_none() {
             sampler.raw_since = clock::monotonic();
             sampler.watchdog = Some(Watchdog::start().map_err(StartError::NoThread)?);
-        } else if sampler.threads.values().any(|thread| thread.slot.period_ns.get() < sampler.watchdog_period_ns) {
+        } else if sampler.shortest_period_ns() < sampler.watchdog_period_ns {
             ring::WAKEUP.wake();
         }
         SlotId::own().into_iter().for_each(|slot| sampler.give_task_clock(slot));
-        let main_thread_only = sampler.only_sampled_tid.is_some();
+        let standing_notes = [
+            sampler.only_sampled_tid.and(Some(notes::MAIN_THREAD_ONLY)),
+            (!CpuTimer::sees_kernel_time()).then_some(notes::NO_KERNEL_TIME),
+        ];
         sampler.with_clocks(self.id, |subscription, threads, now| {
             if subscription.keeps_timeline() {
                 subscription.open_window(now, clock::unix());
             }
-            if main_thread_only {
-                subscription.standing_note = Some(notes::MAIN_THREAD_ONLY);
-            }
+            subscription.standing_notes = standing_notes;
             // A trap may have stopped it while we were calling Ruby.
             if subscription.phase == Phase::Starting {
                 subscription.resume(threads);
@@ -169,7 +170,12 @@ impl Handle {
     /// Ends the window and begins the next. After the `last` there is no next, and nothing more to take.
     pub fn take(&self, ruby: &Ruby, last: bool) -> Result<Option<Taken>, Error> {
         let mut sampler = self.lock_with_names(ruby)?;
-        let cut = sampler.with_clocks(self.id, |s, threads, now| s.cut(threads, now, clock::unix()));
+        let cut = sampler.with_clocks(self.id, |subscription, threads, now| {
+            if last {
+                subscription.pause(threads);
+            }
+            subscription.cut(threads, now, clock::unix())
+        });
         if last {
             sampler.subscriptions.swap_remove(&self.id);
         }
@@ -223,7 +229,7 @@ fn finish(
     let taken = cut.map(|Cut { mut recorder, window, finish_unix_ns }| {
         recorder.settle(&sampler.raw);
         let mut profile = recorder.finish(window);
-        profile.pid = Some(std::process::id());
+        profile.pid = Some(sampler.pid);
         if !vm::HAS_HARMLESS_GC_HOOKS {
             estimate_gc_spans(&mut profile);
         }

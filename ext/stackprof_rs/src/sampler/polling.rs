@@ -79,8 +79,7 @@ pub fn poll_for_stall(thread: &mut Tracked, now: u64, last_round: u64, closely_w
     let interval_ns = now.saturating_sub(last_round);
     let held_ns = now.saturating_sub(thread.slot.acquired_at.get());
     let weight_ns = if closely_watched { interval_ns } else { interval_ns.min(lost_ns).min(held_ns) };
-    let holds_gvl = thread.slot.released_at.get() == 0 && thread.slot.wanted_at.get() == 0;
-    if !holds_gvl || (!closely_watched && lost_ns < interval_ns / 16) {
+    if !closely_watched && lost_ns < interval_ns / 16 {
         thread.polled = clocks;
         thread.was_waiting = false;
         return false;

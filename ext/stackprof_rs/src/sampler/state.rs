@@ -66,6 +66,7 @@ pub struct Sampler {
     pub watchdog: Option<Watchdog>,
     /// The sampling period for which the watchdog chose its present sleep.
     pub watchdog_period_ns: u64,
+    pub pid: u32,
     /// Set in a forked child until it has made the sampler its own: the forking thread's id in the parent.
     pub forked_from: Option<Tid>,
     /// Under M:N threads, only the main thread has a native thread, and so timers, of its own.
@@ -86,6 +87,10 @@ impl Sampler {
     /// The shortest period at which any recording wants the thread sampled.
     pub fn period_for(&self, tid: Tid) -> Option<u64> {
         self.subscriptions.values().filter_map(|subscription| subscription.period_for(tid)).min()
+    }
+
+    pub fn shortest_period_ns(&mut self) -> u64 {
+        self.active().map(|subscription| subscription.period_ns).min().unwrap_or(u64::MAX)
     }
 
     pub fn follows_all_threads(&self) -> bool {

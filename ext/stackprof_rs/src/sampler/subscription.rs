@@ -9,7 +9,7 @@ use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, State, 
 use stackprof_profile::recorder::{Recorder, Settings, Thinner, ThreadUsage, Weight};
 use stackprof_profile::transform::GC_SPAN;
 
-use super::flags::OVERHEAD_NS;
+use super::flags::{KERNEL_TICK_NS, OVERHEAD_NS};
 use super::ring::{Event, Record};
 use super::tracked::{Clocks, Tracked};
 use crate::vm;
@@ -83,13 +83,14 @@ pub struct Cut {
 pub struct Subscription {
     pub options: Options,
     pub phase: Phase,
+    pub period_ns: u64,
     pub recorder: Recorder,
     pub history: History,
     /// Said in every window.
-    pub standing_note: Option<&'static str>,
+    pub standing_notes: [Option<&'static str>; 2],
     members: HashMap<Tid, Member>,
     window: Window,
-    period_ns: u64,
+    resumed_at: u64,
     process_cpu_since: u64,
     overhead_since: u64,
     members_cpu_ns: u64,
@@ -111,10 +112,11 @@ impl Subscription {
             phase: Phase::Stopped,
             recorder: Recorder::new(settings),
             history: History::default(),
-            standing_note: None,
+            standing_notes: [None; 2],
             members: HashMap::default(),
             window: Window::default(),
             period_ns: 0,
+            resumed_at: 0,
             process_cpu_since: 0,
             overhead_since: 0,
             members_cpu_ns: 0,
@@ -163,7 +165,7 @@ impl Subscription {
         self.phase = Phase::Running;
         threads.iter().for_each(|&(thread, clocks)| self.join(thread.tid, clocks));
         (self.process_cpu_since, self.members_cpu_ns) = (self.process_cpu(), 0);
-        self.overhead_since = OVERHEAD_NS.get();
+        (self.resumed_at, self.overhead_since) = (clock::monotonic(), OVERHEAD_NS.get());
     }
 
     /// Bills the threads' clocks, and counts no more.
@@ -174,8 +176,14 @@ impl Subscription {
         threads.iter().for_each(|&(thread, clocks)| self.bill(thread, clocks));
         let overhead_ns = OVERHEAD_NS.get() - self.overhead_since;
         self.recorder.add_overhead(overhead_ns);
-        self.standing_note.into_iter().for_each(|note| self.recorder.note(note));
+        self.standing_notes.into_iter().flatten().for_each(|note| self.recorder.note(note));
 
+        if clock::monotonic() - self.resumed_at > KERNEL_TICK_NS.get() {
+            self.bill_other_threads(overhead_ns);
+        }
+    }
+
+    fn bill_other_threads(&mut self, overhead_ns: u64) {
         let process_cpu_ns = self.process_cpu().saturating_sub(self.process_cpu_since);
         let cpu_ns = process_cpu_ns.saturating_sub(self.members_cpu_ns + overhead_ns);
         if cpu_ns > LEAST_OTHER_CPU_NS.max(process_cpu_ns / 50) {

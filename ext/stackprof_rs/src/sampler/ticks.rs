@@ -8,9 +8,10 @@ use stackprof_linux::sys::tick_signal::{Source, Tick};
 use stackprof_linux::sys::{clock, process};
 use stackprof_profile::model::State;
 
-use super::flags::{JOB_WANTED_NOW, KERNEL_TICK_NS, OVERHEAD_NS, WITHOUT_SIGNALS};
+use super::flags::{JOB_WANTED_NOW, KERNEL_TICK_NS, OVERHEAD_NS, TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
 use super::ring::{self, Event, Record, Stack, WriterGuard};
 use super::slots::SlotId;
+use super::waits;
 use crate::vm::{self, gc, gvl, postponed, walk};
 
 /// Sampling slows down rather than spend more than one part in this many on walking.
@@ -67,8 +68,11 @@ fn weigh(slot: SlotId, source: Source, now: u64) -> u64 {
     let period = slot.period_ns.get();
     let Source::CpuTimer { cpu_ns } = source else { return period };
     if slot.has_task_clock.get() == 0 {
-        if needs_task_clock(period) && slot.wanted_task_clock_at.replace(now) == 0 {
-            ring::WAKEUP.wake();
+        if needs_task_clock(period) {
+            TASK_CLOCK_WANTED.set(true);
+            if slot.wanted_task_clock_at.replace(now) == 0 {
+                ring::WAKEUP.wake();
+            }
         }
         return cpu_ns;
     }
@@ -89,8 +93,7 @@ fn holds_gvl(slot: SlotId, now: u64) -> bool {
     if slot.released_at.get() != 0 && slot.wanted_at.get() == 0 && !gvl::in_blocking_region() {
         slot.ticks_while_released.add(1);
         if slot.ticks_while_released.get() > 2 {
-            slot.released_at.set(0);
-            slot.acquired_at.set(now);
+            waits::now_holds_gvl(slot, now);
         }
     }
     slot.released_at.get() == 0

@@ -1,8 +1,8 @@
 //! Which signal the threads' timers use, and which threads get a perf event.
 
-use stackprof_linux::sys::{CpuTimer, clock, tick_signal};
+use stackprof_linux::sys::{clock, tick_signal};
 
-use super::flags::WITHOUT_SIGNALS;
+use super::flags::{TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
 use super::slots::SlotId;
 use super::state::Sampler;
 use super::{notes, ring, ticks};
@@ -20,8 +20,29 @@ pub struct Timers {
 }
 
 impl Sampler {
-    /// Also notices that the host has reset or taken the signal, and takes it back or moves to another.
     pub fn arm_all(&mut self) {
+        // While it has one, the watchdog checks the signal.
+        let allowed = self.active().all(|subscription| subscription.options.signals);
+        let Timers { chosen_signal, signal } = self.timers;
+        let settled = allowed && signal.is_some() && chosen_signal.or(signal) == signal && self.watchdog.is_some();
+        if !settled {
+            self.choose_signal();
+        }
+        for index in 0..self.threads.len() {
+            self.arm(self.threads[index].slot);
+        }
+    }
+
+    /// Notices that the host has reset or taken the signal, and takes it back or moves to another.
+    pub fn keep_signal(&mut self) {
+        let before = self.timers.signal;
+        self.choose_signal();
+        if self.timers.signal != before {
+            self.arm_all();
+        }
+    }
+
+    fn choose_signal(&mut self) {
         let allowed = self.active().all(|subscription| subscription.options.signals);
         let Timers { chosen_signal, signal } = self.timers;
         let candidates = chosen_signal.as_ref().map_or(&tick_signal::DEFAULT_CANDIDATES[..], std::slice::from_ref);
@@ -36,11 +57,7 @@ impl Sampler {
         match (without_signals, allowed) {
             (true, true) => self.note(notes::SIGNALS_TAKEN),
             (true, false) => self.note(notes::SIGNALS_OFF),
-            (false, _) if !CpuTimer::sees_kernel_time() => self.note(notes::NO_KERNEL_TIME),
             (false, _) => {}
-        }
-        for index in 0..self.threads.len() {
-            self.arm(self.threads[index].slot);
         }
     }
 
@@ -54,10 +71,11 @@ impl Sampler {
 
     /// Gives perf events to the threads that ticks have shown to be working. Idle threads cost no descriptor.
     pub fn share_task_clocks(&mut self) {
+        if !TASK_CLOCK_WANTED.take() {
+            return;
+        }
         for index in 0..self.threads.len() {
-            let thread = &mut self.threads[index];
-            thread.forget_task_clock_if_closed();
-            let slot = thread.slot;
+            let slot = self.threads[index].slot;
             if slot.wanted_task_clock_at.get() != 0 {
                 self.give_task_clock(slot);
             }

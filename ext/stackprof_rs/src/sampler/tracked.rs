@@ -47,7 +47,6 @@ impl Tracked {
             slot.labels.set(labels.0 as u64);
             slot.period_ns.set(KERNEL_TICK_NS.get());
             slot.sampled_cpu_ns.set(cpu_ns);
-            slot.acquired_at.set(now);
             if vm::HAS_GVL_HOOKS && !holds_gvl {
                 slot.released_at.set(now);
                 slot.wanted_at.set(if living.wants_gvl { now } else { 0 });
@@ -58,6 +57,9 @@ impl Tracked {
             }
             waits::start_counting(slot, now, cpu_ns);
         })?;
+        if holds_gvl {
+            waits::now_holds_gvl(slot, now);
+        }
         let clocks = Clocks { wall_ns: now, cpu_ns, preempted_ns: 0 };
         let mut tracked = Self {
             slot,

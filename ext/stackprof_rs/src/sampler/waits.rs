@@ -6,7 +6,7 @@
 use stackprof_linux::sys::{clock, process};
 use stackprof_profile::model::State;
 
-use super::flags::{JOB_WANTED_SOON, WITHOUT_SIGNALS};
+use super::flags::{JOB_WANTED_SOON, LAST_ACQUIRER, WITHOUT_SIGNALS};
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{Slot, SlotId};
 use super::ticks;
@@ -89,6 +89,14 @@ impl Absence {
     }
 }
 
+pub fn now_holds_gvl(slot: SlotId, now: u64) {
+    slot.released_at.set(0);
+    slot.wanted_at.set(0);
+    slot.ticks_while_released.set(0);
+    slot.acquired_at.set(now);
+    LAST_ACQUIRER.set(slot.0.into());
+}
+
 fn acquired(slot: SlotId) {
     let now = clock::monotonic();
     // 3.2 reports no release when a thread yields, and a thread may have wanted the GVL since before we looked.
@@ -97,10 +105,7 @@ fn acquired(slot: SlotId) {
         (0, only) | (only, 0) => (only, only),
         both => both,
     };
-    slot.released_at.set(0);
-    slot.wanted_at.set(0);
-    slot.ticks_while_released.set(0);
-    slot.acquired_at.set(now);
+    now_holds_gvl(slot, now);
     if now.saturating_sub(released_at) >= SHORTEST_WAIT_NS {
         process::keep_errno(|| record_own(slot, &Absence::measure(slot, released_at, wanted_at, now), now));
     }

@@ -8,11 +8,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
+use stackprof_linux::procfs;
 use stackprof_linux::sys::{clock, process};
 
-use super::flags::{OVERHEAD_NS, WITHOUT_SIGNALS};
+use super::flags::{LAST_ACQUIRER, OVERHEAD_NS, WITHOUT_SIGNALS};
 use super::ring::WAKEUP;
+use super::slots::SlotId;
 use super::state::{self, Sampler};
+use super::tracked::Tracked;
 use super::{notes, polling};
 use crate::vm::{self, gc, gvl, postponed, walk};
 
@@ -69,6 +72,18 @@ fn run(stopping: &AtomicBool) {
     }
 }
 
+/// On Ruby 3.1 it may have gone to sleep since.
+fn gvl_holder(sampler: &mut Sampler) -> Option<&mut Tracked> {
+    let holder = if vm::HAS_GVL_HOOKS {
+        sampler.threads.get_mut(&SlotId(LAST_ACQUIRER.get() as u16))
+    } else {
+        sampler.threads.values_mut().find(|thread| gvl::was_taken_last_by(thread.slot.thread()) != Some(false))
+    };
+    holder.filter(|thread| {
+        !thread.slot.has_ended() && thread.slot.released_at.get() == 0 && thread.slot.wanted_at.get() == 0
+    })
+}
+
 impl Rounds {
     /// Does one round, and returns how long to sleep.
     fn next(&mut self, sampler: &mut Sampler) -> u64 {
@@ -90,26 +105,21 @@ impl Rounds {
     }
 
     fn poll(&mut self, sampler: &mut Sampler, now: u64) {
+        if !vm::HAS_GVL_HOOKS {
+            return sampler.threads.values_mut().for_each(|thread| polling::poll_for_wait(thread, now));
+        }
         let closely = now < self.close_watch_until;
-        for thread in sampler.threads.values_mut().filter(|thread| !thread.slot.has_ended()) {
-            if !vm::HAS_GVL_HOOKS {
-                polling::poll_for_wait(thread, now);
-            } else if thread.slot.released_at.get() == 0 && polling::poll_for_stall(thread, now, self.last_at, closely)
-            {
-                self.close_watch_until = now + CLOSE_WATCH_NS;
-            }
+        if gvl_holder(sampler).is_some_and(|thread| polling::poll_for_stall(thread, now, self.last_at, closely)) {
+            self.close_watch_until = now + CLOSE_WATCH_NS;
         }
     }
 
     /// Without signals: has the thread that holds the GVL sample itself, if it is working.
-    fn ask_for_sample(&self, sampler: &Sampler, now: u64) {
-        let holds_gvl = |slot: super::slots::SlotId| {
-            !slot.has_ended() && slot.released_at.get() == 0 && gvl::was_taken_last_by(slot.thread()) != Some(false)
-        };
-        let Some(thread) = sampler.threads.values().find(|thread| holds_gvl(thread.slot)) else { return };
+    fn ask_for_sample(&self, sampler: &mut Sampler, now: u64) {
+        let Some(thread) = gvl_holder(sampler) else { return };
         if gc::is_running() {
             thread.slot.deferred_gc_ns.add(now - self.last_at);
-        } else if stackprof_linux::procfs::is_runnable(thread.tid) != Some(false) {
+        } else if procfs::is_runnable(thread.tid) != Some(false) {
             postponed::request();
         }
     }
@@ -118,8 +128,11 @@ impl Rounds {
         if sampler.active().next().is_none() {
             return;
         }
-        sampler.arm_all();
-        sampler.threads.values_mut().filter(|thread| !thread.was_waiting).for_each(|thread| thread.read_preemption());
+        sampler.keep_signal();
+        for thread in sampler.threads.values_mut().filter(|thread| !thread.was_waiting) {
+            thread.forget_task_clock_if_closed();
+            thread.read_preemption();
+        }
         sampler.ask_for_release_if_due(now);
         // Compaction takes SIGSEGV too, but only for a moment.
         let unguarded = !gc::is_running() && !walk::is_guarded() && !gc::is_running();
@@ -129,8 +142,7 @@ impl Rounds {
     }
 
     fn pause(&self, sampler: &mut Sampler, now: u64) -> u64 {
-        let periods = sampler.threads.values().map(|thread| thread.slot.period_ns.get());
-        let period = periods.min().unwrap_or(LONGEST_ROUND_NS).min(LONGEST_ROUND_NS);
+        let period = sampler.shortest_period_ns().min(LONGEST_ROUND_NS);
         sampler.watchdog_period_ns = period;
         let mut pause = (PERIODS_PER_ROUND * period).clamp(SHORTEST_ROUND_NS, LONGEST_ROUND_NS);
         if now < self.close_watch_until {

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use magnus::rb_sys::AsRawId;
+use magnus::value::LazyId;
 use magnus::{Error, RArray, RString, Ruby, Value, prelude::*};
 use stackprof_linux::Tid;
 use stackprof_linux::sys::{clock, process};
@@ -34,13 +35,16 @@ pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
 }
 
 pub fn name(ruby: &Ruby, thread: Value) -> Result<Option<String>, Error> {
-    let name = RString::from_value(thread.funcall("name", ())?).map(|name| from_ruby_text(ruby, name));
+    static NAME: LazyId = LazyId::new("name");
+    let name = RString::from_value(thread.funcall(*NAME, ())?).map(|name| from_ruby_text(ruby, name));
     Ok(name.or_else(|| (Object::of(thread) == main(ruby)).then(|| "main".into())))
 }
 
 pub fn has_other_ractors(ruby: &Ruby) -> Result<bool, Error> {
-    let ractor: Value = ruby.class_object().const_get("Ractor")?;
-    Ok(ractor.funcall::<_, _, usize>("count", ())? > 1)
+    static RACTOR: LazyId = LazyId::new("Ractor");
+    static COUNT: LazyId = LazyId::new("count");
+    let ractor: Value = ruby.class_object().const_get(*RACTOR)?;
+    Ok(ractor.funcall::<_, _, usize>(*COUNT, ())? > 1)
 }
 
 pub struct Living {

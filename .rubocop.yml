@@ -1,0 +1,27 @@
+AllCops:
+  TargetRubyVersion: 3.1
+  NewCops: enable
+  SuggestExtensions: false
+  Exclude: [target/**/*, tmp/**/*]
+
+Style/StringLiterals:
+  EnforcedStyle: double_quotes
+Style/StringLiteralsInInterpolation:
+  EnforcedStyle: double_quotes
+
+# A group of examples, or a benchmark, is one block.
+Metrics/BlockLength:
+  Exclude: [spec/**/*, bench/benchmarks/*]
+Metrics/MethodLength:
+  Max: 15
+Metrics/AbcSize:
+  Max: 25
+
+# Tables of figures read best as printf lines.
+Style/FormatStringToken:
+  Exclude: [bench/**/*]
+Style/Documentation:
+  Exclude: [examples/**/*]
+# The command line's messages and the last-resort log must not be silenced by -W0, as `warn` is.
+Style/StderrPuts:
+  Enabled: false

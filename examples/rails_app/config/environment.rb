@@ -1,0 +1,31 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "logger"
+require "securerandom"
+require "tmpdir"
+
+ENV["RAILS_ENV"] ||= "production"
+database_folder = Dir.mktmpdir("example_blog")
+booted_in = Process.pid
+at_exit { FileUtils.rm_rf(database_folder) if Process.pid == booted_in }
+ENV["DATABASE_URL"] = "sqlite3:#{database_folder}/blog.sqlite3?pool=10"
+
+require "rails"
+require "active_record/railtie"
+require "action_controller/railtie"
+require "action_view/railtie"
+
+# A small blog with three different ways of being slow. Its database lasts as long as the process.
+class Blog < Rails::Application
+  config.load_defaults Rails::VERSION::STRING.to_f
+  config.root = File.expand_path("..", __dir__)
+  config.eager_load = true
+  config.cache_classes = true
+  config.secret_key_base = SecureRandom.hex(64)
+  config.logger = Logger.new($stderr, level: :warn)
+  config.log_level = :warn
+end
+
+Blog.initialize!
+require_relative "../db/seeds"

@@ -1,0 +1,126 @@
+//! The recorder's promise: whatever the samples say, each thread's totals are its clocks'.
+
+#![cfg(test)]
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use stackprof_profile::model::*;
+use stackprof_profile::recorder::{Recorder, Settings, Source, ThreadUsage, Weight};
+use stackprof_profile::transform::top;
+
+const MS: u64 = 1_000_000;
+const CPU: usize = 1;
+const WALL: usize = 2;
+
+/// Stack `n` is `n` frames deep, and its leaf is function `f{n}`.
+struct Ladder(Vec<Function>);
+
+impl Ladder {
+    fn new() -> Self {
+        Self((0..50).map(|depth| Function::synthetic(&format!("f{depth}"))).collect())
+    }
+}
+
+impl Source for Ladder {
+    fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
+        Some((StackId(stack.0.checked_sub(1)?), Frame { function: stack.0, line: None }))
+    }
+
+    fn function(&self, id: FunctionId) -> &Function {
+        &self.0[id as usize]
+    }
+
+    fn labels(&self, _: LabelSetId) -> &[(String, String)] {
+        &[]
+    }
+}
+
+fn settings() -> Settings {
+    let (max_depth, max_memory) = (100, usize::MAX);
+    Settings {
+        timeline: true,
+        cpu_time: true,
+        frequency_hz: Some(1e3),
+        max_depth,
+        max_memory,
+        waits_are_measured: true,
+    }
+}
+
+/// A stack, a state, and whether its weight is measured.
+type Observation = (u32, State, bool, u64);
+
+fn record(settings: Settings, observations: &[Observation], usage: ThreadUsage) -> Profile {
+    let mut recorder = Recorder::new(settings);
+    let thread = recorder.open_thread();
+    for (&(stack, state, measured, ns), time) in observations.iter().zip(1..) {
+        let (estimated_ns, measured_ns) = if measured && !state.is_on_cpu() { (0, ns as i64) } else { (ns as i64, 0) };
+        let key = SampleKey { stack: StackId(stack), thread, labels: LabelSetId::EMPTY, state: Some(state) };
+        recorder.add(key, time, Weight { samples: 1, estimated_ns, measured_ns });
+        if time % 7 == 0 {
+            recorder.settle(&Ladder::new());
+        }
+    }
+    recorder.settle(&Ladder::new());
+    recorder.close_thread(Some(thread), usage);
+    let profile = recorder.finish(Window::default());
+    profile.validate().unwrap();
+    profile
+}
+
+fn usage(cpu_ms: u64, wall_ms: u64, preempted_ms: u64) -> ThreadUsage {
+    ThreadUsage {
+        cpu_ns: cpu_ms * MS,
+        wall_ns: wall_ms * MS,
+        preempted_ns: preempted_ms * MS,
+        ..ThreadUsage::default()
+    }
+}
+
+fn self_ms(profile: &Profile, metric: usize) -> Vec<(&str, i128)> {
+    let rows = top(profile, metric, 10).into_iter().filter(|row| row.self_value > 0);
+    rows.map(|row| (row.function.name.as_str(), row.self_value / i128::from(MS))).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn totals_are_the_clocks(
+        observations in vec((1..50u32, prop::sample::select(&State::ALL[..]), any::<bool>(), 1..20 * MS), 0..60),
+        (cpu, off_cpu, preempted) in (0..500u64, 1..500u64, 0..600u64),
+        (timeline, waits_are_measured, max_depth, max_memory) in (any::<bool>(), any::<bool>(), 3..60usize, 1..20_000usize),
+    ) {
+        let settings = Settings { timeline, waits_are_measured, max_depth, max_memory, ..settings() };
+        let profile = record(settings, &observations, usage(cpu, cpu + off_cpu, preempted));
+        let totals = [0, CPU, WALL].map(|metric| profile.total(metric) as u64);
+        prop_assert_eq!(totals, [observations.len() as u64, cpu * MS, (cpu + off_cpu) * MS]);
+        for sample in profile.samples.iter() {
+            prop_assert!((0..=sample.values[WALL]).contains(&sample.values[CPU]));
+            prop_assert!(profile.stacks.walk(sample.key.stack).count() <= max_depth);
+        }
+    }
+}
+
+#[test]
+fn a_measured_wait_keeps_its_length_and_preemption_stretches_the_work() {
+    let observations =
+        [(1, State::Running, false, 4 * MS), (2, State::Running, false, 12 * MS), (3, State::Blocked, true, 100 * MS)];
+    let profile = record(settings(), &observations, usage(20, 140, 0));
+    assert_eq!(self_ms(&profile, CPU), [("f2", 15), ("f1", 5)]);
+    assert_eq!(self_ms(&profile, WALL), [("f3", 100), ("f2", 30), ("f1", 10)]);
+}
+
+#[test]
+fn polled_waits_fill_what_preemption_does_not_explain() {
+    let observations = [(1, State::Running, false, 20 * MS), (3, State::Blocked, false, 80 * MS)];
+    let profile = record(Settings { waits_are_measured: false, ..settings() }, &observations, usage(20, 140, 10));
+    assert_eq!(self_ms(&profile, WALL), [("f3", 110), ("f1", 30)]);
+}
+
+#[test]
+fn one_sample_is_not_billed_for_a_whole_thread() {
+    let profile = record(settings(), &[(1, State::Running, false, MS)], usage(1000, 1000, 0));
+    assert_eq!(self_ms(&profile, CPU), [(Function::UNSAMPLED, 978), ("f1", 22)]);
+}

@@ -1,0 +1,102 @@
+# frozen_string_literal: true
+
+RSpec.describe "Where a thread's time is billed" do
+  { "spin_with_gvl" => "running", "spin_without_gvl" => "native" }.each do |call, state|
+    it "gives one long C call its full time, on its own frame, as #{state}" do
+      profile = profile_of("Profiler.profile { burn(0.2); Probe.#{call}(400); burn(0.2) }")
+      expect(seconds_of(profile, :cpu, leaf: "Probe.#{call}", state:)).to be_within(0.06).of(0.4)
+    end
+  end
+
+  it "gives a C call that blocks while holding the GVL its full time, on its own frame" do
+    profile = profile_of("Profiler.profile { burn(0.1); Probe.block_with_gvl(0.6); burn(0.1) }")
+    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_within(0.1).of(0.6)
+    expect(seconds_of(profile, :cpu, leaf: "Probe.block_with_gvl")).to be < 0.02
+  end
+
+  it "finds many short calls that block while holding the GVL" do
+    profile = profile_of("Profiler.profile { 200.times { burn(0.003); Probe.block_with_gvl(0.005) } }")
+    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_between(0.7, 1.6)
+  end
+
+  context "when one thread sleeps and two compute" do
+    let(:profile) do
+      Profiler.profile do
+        workers = %w[left right].map { |name| named_thread(name) { burn(0.4) } }
+        [named_thread("sleeper") { sleep 0.5 }, *workers].each(&:join)
+      end
+    end
+
+    it "gives the sleeper wall time and no CPU" do
+      expect(seconds_of(profile, :wall, thread_name: "sleeper", leaf: "Kernel#sleep")).to be > 0.45
+      expect(seconds_of(profile, :cpu, thread_name: "sleeper")).to be < 0.01
+      expect(%w[left right].map { |name| seconds_of(profile, :cpu, thread_name: name) }).to all(be_within(0.02).of(0.4))
+    end
+
+    it "shows the others waiting for the GVL", :gvl do
+      expect(seconds_of(profile, :wall, state: "gvl_wait", under: "Work#burn")).to be > 0.3
+      expect(seconds_of(profile, :wall, state: "blocked", under: "Work#burn")).to be < 0.05
+    end
+  end
+
+  it "shows a thread that is blocked from before the start until after the stop" do
+    queue = Queue.new
+    thread = asleep(named_thread("idle") { descend(3) { queue.pop } })
+    profile = Profiler.profile { sleep 0.2 }
+    queue.close
+    thread.join
+
+    waits = samples_of(profile, thread_name: "idle", state: "blocked").reject { _1.frames.first.name == "(unsampled)" }
+    expect(waits.map { |sample| sample.frames.first.name }).to all(eq("Thread::Queue#pop")).and be_any
+    expect(waits.first.frames.count { |frame| frame.name == "Work#descend" }).to eq(4)
+    expect(waits.sum { |sample| sample.values[:wall] } / 1e9).to be_within(0.01).of(profile.duration)
+  end
+
+  it "adds up waits that are shorter than the period", :gvl do
+    profile = Profiler.profile(frequency: 99) do
+      Array.new(1000) do
+        began = wall_now
+        sleep 0.0005
+        wall_now - began
+      end.sum
+    end
+    expect(seconds_of(profile, :wall, leaf: "Kernel#sleep")).to be_within(10).percent_of(profile.value)
+  end
+
+  it "does not call quick system calls blocked" do
+    profile = File.open(File::NULL, "w") do |file|
+      Profiler.profile(threads: :current) { 500_000.times { file.syswrite("x") } }
+    end
+    preempted = (profile.total(:wall) - profile.total(:cpu)) / 1e9
+    expect(seconds_of(profile, :wall, state: "blocked")).to be <= preempted + 0.001
+  end
+
+  it "keeps the time and the name of a thread that is killed" do
+    profile = Profiler.profile do
+      asleep(named_thread("victim") { [burn(0.1), sleep] }).kill.join
+      sleep 0.4
+    end
+    expect(seconds_of(profile, :cpu, thread_name: "victim")).to be_within(0.01).of(0.1)
+    expect(seconds_of(profile, :wall, thread_name: "victim")).to be < profile.duration - 0.25
+  end
+
+  it "puts a collection on the stack that caused it, and on the timeline" do
+    profile = profile_of(<<~RUBY)
+      $kept = Array.new(500_000) { +"" }
+      def collect = 5.times { GC.start }
+      Profiler.profile { burn(0.1); collect }
+    RUBY
+    collecting = samples_of(profile, state: "gc")
+    expect(collecting.map { |sample| sample.frames.first.name }.uniq).to eq(["(garbage collection)"])
+    expect(seconds_of(profile, :cpu, state: "gc",
+                                     under: "Object#collect")).to be > 0.8 * seconds_of(profile, :cpu,
+                                                                                        under: "Object#collect")
+    expect(profile.spans.select { |span| span.kind == "gc" }.sum(&:duration))
+      .to be_within(40).percent_of(seconds_of(profile, :wall, state: "gc"))
+  end
+
+  it "accounts for the CPU time of threads that are not Ruby's" do
+    profile = profile_of("Profiler.profile { Probe.spin_in_native_thread(300) }")
+    expect(seconds_of(profile, :cpu, thread_name: "(other threads)")).to be_within(0.03).of(0.3)
+  end
+end

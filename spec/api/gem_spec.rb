@@ -1,0 +1,42 @@
+# frozen_string_literal: true
+
+RSpec.describe StackprofRs do
+  def plain_ruby(script) = run_command(RbConfig.ruby, "-w", "-I#{ROOT}/lib", "-e", script)
+
+  it "gives a reason for each capability that it lacks" do
+    expect(Profiler.capabilities).to include(sampling: true, gvl: RUBY_VERSION >= "3.2", heap: false)
+    expect(Profiler.unavailable.keys).to eq(Profiler.capabilities.reject { |_, works| works }.keys)
+    expect(Profiler.unavailable.values).to all(be_a(String))
+  end
+
+  it "keeps its internals private" do
+    expect(described_class.constants).to match_array(
+      %i[VERSION Error UnsupportedError PermissionError FormatError SerializeError Profile Recording StackRecorder]
+    )
+  end
+
+  it "takes the name Profiler only when it is free and wanted" do
+    expect(plain_ruby('require "stackprof_rs"; p Profiler')).to have_attributes(out: "StackprofRs\n", err: "")
+    expect(plain_ruby('Profiler = 1; require "stackprof_rs"; p Profiler')).to have_attributes(out: "1\n", err: "")
+    expect(plain_ruby('require "stackprof_rs/core"; p defined?(Profiler)').out).to eq("nil\n")
+  end
+
+  it "passes labels and spans through off Linux, and refuses to measure" do
+    outcome = plain_ruby(<<~RUBY)
+      Object.send(:remove_const, :RUBY_PLATFORM)
+      RUBY_PLATFORM = "arm64-darwin24"
+      require "stackprof_rs"
+      p Profiler.with_labels(a: 1) { Profiler.span("b") { 3 } }, Profiler.stop, Profiler.capabilities.values.uniq
+      p [-> { Profiler.profile { 1 } }, -> { Profiler.start }, -> { Profiler::StackRecorder.new }].map { _1.call rescue $!.class }.uniq
+      p $LOADED_FEATURES.grep(/stackprof_rs.so/)
+    RUBY
+    expect(outcome.out.split).to eq(%w[3 nil [false] [StackprofRs::UnsupportedError] []])
+  end
+
+  it "refuses an extension that was built for another Ruby" do
+    other = Dir["#{ROOT}/lib/stackprof_rs/*/stackprof_rs.so"].grep_v(%r{/#{RUBY_VERSION[/\d+\.\d+/]}/}).first
+    skip "the extension is built for one Ruby only" unless other
+
+    expect(plain_ruby("require #{other.dump}").err).to match(/was built for Ruby|incompatible|undefined symbol/)
+  end
+end

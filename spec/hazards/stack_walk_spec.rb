@@ -1,0 +1,102 @@
+# frozen_string_literal: true
+
+RSpec.describe "A tick at an unsafe moment" do
+  context "when one lands after every instruction" do
+    before { skip "single-stepping is written for x86-64" unless RUBY_PLATFORM.start_with?("x86_64") }
+
+    it "counts as lost while a block becomes a Proc" do
+      profile = profile_of(<<~RUBY)
+        def make_procs = ("a" =~ /a/; 1.times { 1.times { proc {} } })
+        make_procs
+        Profiler.profile(frequency: 10_000) { Probe.tick_at_every_instruction { 3.times { make_procs } } }
+      RUBY
+      expect(profile.stats[:lost][:walk_fault]).to be_positive
+      expect(samples_of(profile, leaf: "(stack lost)").size).to eq(profile.stats[:lost].values.sum)
+      expect(samples_of(profile, under: "make_procs").size).to be > 500
+    end
+
+    [[], %w[--yjit --yjit-call-threshold=1]].each do |flags|
+      it "survives calls, exceptions, fibers and sleeps #{flags.first}", yjit: flags.any? do
+        profile = profile_of(<<~RUBY, flags:)
+          class Odd
+            define_method(:defined) { |number, key: 1| [number].map { _1 + key } }
+            def method_missing(name) = binding
+          end
+          def everything
+            Odd.new.defined(1, key: 2)
+            Odd.new.unknown
+            raise "caught" rescue nil
+            catch(:out) { throw :out }
+            Profiler.with_labels(step: 1) { Fiber.new { Fiber.yield }.tap(&:resume).resume }
+            sleep 0.001
+          end
+          3.times { everything }
+          Profiler.profile(frequency: 10_000) { Probe.tick_at_every_instruction { everything }; GC.start }
+        RUBY
+        expect(samples_of(profile, under: "everything").size).to be > 5000
+      end
+    end
+  end
+
+  it "survives Procs made in a tight loop, which crashes a bare rb_profile_frames" do
+    profile = profile_of(<<~RUBY)
+      code = RubyVM::InstructionSequence.compile("class Body; 1.times { 1.times { proc {} } }; end")
+      Profiler.profile(frequency: 10_000) { finish = cpu_now + 2; 1000.times { code.eval } while cpu_now < finish }
+    RUBY
+    expect(profile.total(:cpu)).to be > 1.9e9
+  end
+
+  {
+    "GC.compact" => "GC.compact",
+    "auto-compaction" => "GC.auto_compact = true; GC.start(immediate_sweep: false); 100_000.times { +'' }",
+    "GC.stress" => "GC.stress = true; 3.times { +'' }; GC.stress = false"
+  }.each do |name, collect|
+    it "survives #{name} beside threads that are off the GVL, and keeps names right" do
+      profile = profile_of(<<~RUBY)
+        Profiler.profile(frequency: 10_000) do
+          Thread.new { loop { Probe.spin_without_gvl(2); sleep 0.001 } }
+          40.times do |round|
+            holes = Array.new(5000) { |index| index.even? ? +"" : nil }
+            eval("Class.new { def fresh = (burn(0.002); #{collect}) }.new.fresh")
+            holes.clear
+          end
+        end
+      RUBY
+      expect(seconds_of(profile, :cpu, under: "#<Class>#fresh", state: "gc")).to be_positive
+      callers = samples_of(profile, leaf: "Work#count_to").map { |sample| sample.frames[1, 2].map(&:name) }
+      expect(callers.uniq).to eq([["Work#burn", "#<Class>#fresh"]])
+    end
+  end
+
+  it "leaves SystemStackError working, in threads and fibers too" do
+    caught = answer_of(<<~RUBY)
+      def endless = endless
+      def overflow = 30.times.count { begin; endless; rescue SystemStackError; true; end }
+      answer Profiler.profile(frequency: 10_000) { [overflow, Thread.new { overflow }.value, Fiber.new { overflow }.resume] }.value
+    RUBY
+    expect(caught).to eq([30, 30, 30])
+  end
+
+  it "leaves SystemStackError working when C code exhausts the machine stack" do
+    caught = answer_of(<<~RUBY)
+      overflow = -> { 40.times.count { begin; Probe.overflow_machine_stack; rescue SystemStackError; true; end } }
+      answer Profiler.profile(frequency: 10_000) { Thread.new(&overflow.method(:call)).value }.value
+    RUBY
+    expect(caught).to eq(40)
+  end
+
+  it "lets Ruby report a real crash" do
+    outcome = run_ruby("Profiler.profile { burn(0.02); Probe.crash }", rlimit_core: 0)
+    expect(outcome.err).to include("[BUG] Segmentation fault at 0x0000000000000008")
+    expect(outcome.status).to be_signaled
+  end
+
+  it "samples at interrupt checks once a library has taken SIGSEGV" do
+    profile = profile_of(<<~RUBY)
+      code = RubyVM::InstructionSequence.compile("class Body; 1.times { 1.times { proc {} } }; end")
+      Profiler.profile(frequency: 10_000) { Probe.take_segv; first_job(0.4); 100_000.times { code.eval } }
+    RUBY
+    expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.08).of(0.4)
+    expect(profile.stats[:notes]).to include(/SIGSEGV/)
+  end
+end

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+RSpec.describe "Installing the gem outside the checkout", :in_folder, :install do
+  let(:program) { "def work = 3_000_000.times { _1 * 2 }; work" }
+  let(:home) { File.expand_path("gem home") }
+  let(:env) do
+    { "GEM_HOME" => home, "GEM_PATH" => [home, *Gem.path].join(":"), "RUBYLIB" => nil, "BUNDLE_GEMFILE" => nil,
+      "CARGO_TARGET_DIR" => nil, "PATH" => "#{File.dirname(RbConfig.ruby)}:#{ENV.fetch("PATH")}" }
+  end
+
+  def succeed(*command, env: self.env, **options)
+    outcome = run_command(*command, env:, time_limit: 900, **options)
+    raise "#{command.join(" ")} failed:\n#{outcome.out}#{outcome.err}" unless outcome.status.success?
+
+    outcome.out
+  end
+
+  def gem(*arguments,
+          **options)
+    succeed(RbConfig.ruby, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", *arguments,
+            **options)
+  end
+
+  def bundle(*arguments, **options) = succeed(RbConfig.ruby, Gem.bin_path("bundler", "bundle"), *arguments, **options)
+
+  def install_built_gem(**options)
+    gem("build", "stackprof_rs.gemspec", "--output", File.expand_path("built.gem"), chdir: ROOT)
+    gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", "built.gem", **options)
+  end
+
+  it "works from a built .gem, and leaves no build folder" do
+    install_built_gem
+    succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
+    expect(succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "report", "profile.pb.gz")).to include("Object#work")
+    expect(Dir.glob("**/target", base: home)).to be_empty
+  end
+
+  it "works from a git URL through Bundler" do
+    files = Dir.chdir(ROOT) { Gem::Specification.load("stackprof_rs.gemspec").files + ["stackprof_rs.gemspec"] }
+    Dir.mkdir("source")
+    files.each { |file| FileUtils.install("#{ROOT}/#{file}", FileUtils.mkdir_p(File.dirname("source/#{file}")).first) }
+    [%w[init -q], %w[add .], %w[-c user.name=spec -c user.email=spec@localhost commit -q -m gem]].each do |step|
+      succeed("git", *step, chdir: "source")
+    end
+    File.write("Gemfile", %(gem "stackprof_rs", git: "file://#{File.expand_path("source")}"\n))
+
+    bundle("install", env: env.merge("CARGO_TARGET_DIR" => "#{ROOT}/target/install_spec"))
+    bundle("exec", "stackprof-rs", "run", "-o", "run.pb.gz", "--", "ruby", "-e", program)
+    bundle("exec", "ruby", "-rstackprof_rs", "-e", "Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }")
+    %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }
+  end
+
+  it "installs off Linux with no cargo and no extension" do
+    File.write("darwin.rb", 'Object.send(:remove_const, :RUBY_PLATFORM); RUBY_PLATFORM = "arm64-darwin24"')
+    off_linux = env.merge("RUBYOPT" => "-r#{File.expand_path("darwin.rb")}", "CARGO" => "/no/cargo")
+    install_built_gem(env: off_linux)
+    expect(Dir.glob("**/*.so", base: home)).to be_empty
+    expect(succeed(RbConfig.ruby, "-e", "require 'stackprof_rs'; p Profiler.with_labels(a: 1) { 2 }",
+                   env: off_linux)).to eq("2\n")
+  end
+end

@@ -1,0 +1,29 @@
+# frozen_string_literal: true
+
+require "stackprof_rs"
+require "pathname"
+require "stringio"
+require "tmpdir"
+require "zlib"
+
+require_relative "support/go_pprof"
+require_relative "support/subprocess"
+require_relative "support/work"
+
+ROOT = File.expand_path("..", __dir__)
+
+RSpec.configure do |config|
+  config.disable_monkey_patching!
+  [GoPprof, Subprocess, Work].each { |support| config.include(support) }
+  config.define_derived_metadata { |metadata| metadata[:aggregate_failures] = true }
+
+  config.around(:example, :in_folder) do |example|
+    Dir.mktmpdir("stackprof_rs_spec") { |folder| Dir.chdir(folder) { example.run } }
+  end
+  config.before(:example, :yjit) { skip "this Ruby is built without YJIT" unless Subprocess.yjit? }
+  config.before(:example, :gvl) { skip Profiler.unavailable[:gvl] unless Profiler.capabilities[:gvl] }
+  config.before(:example, :perf) do
+    skip Profiler.unavailable[:high_frequency] unless Profiler.capabilities[:high_frequency]
+  end
+  config.after { nil while Profiler.stop }
+end

@@ -1,0 +1,89 @@
+# frozen_string_literal: true
+
+require "fileutils"
+require "rbconfig"
+
+# Runs what might crash or hang in a process of its own, with a time limit.
+module Subprocess
+  Outcome = Struct.new(:out, :err, :status, :value)
+  TIME_LIMIT = 120
+
+  class << self
+    def folder
+      @folder ||= Dir.mktmpdir("stackprof_rs_spec").tap do |made|
+        # A script may give up root before it answers.
+        File.chmod(0o711, made)
+        owner = Process.pid
+        at_exit { FileUtils.rm_rf(made) if Process.pid == owner }
+      end
+    end
+
+    # The extension in probe.c, built for this Ruby.
+    def probe
+      @probe ||= File.join(folder, "probe.so").tap do |library|
+        headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
+        system("cc", "-shared", "-fPIC", "-O1", *headers, "-idirafter", "#{ROOT}/ext/stackprof_rs/include",
+               "-o", library, File.join(__dir__, "probe.c"), exception: true)
+      end
+    end
+
+    def yjit?
+      @yjit = IO.popen([RbConfig.ruby, "--yjit", "-v"], err: File::NULL, &:read).include?("+YJIT") if @yjit.nil?
+      @yjit
+    end
+  end
+
+  # Yields the process id, if there is a block, before it waits.
+  def run_command(*command, env: {}, time_limit: TIME_LIMIT, **options)
+    Dir.mktmpdir("output", Subprocess.folder) do |folder|
+      out, err, value = %w[out err value].map { |name| File.join(folder, name) }
+      env = { "RUBYOPT" => nil, "SPEC_VALUE" => value, "LANG" => "C.UTF-8", **env }
+      pid = Process.spawn(env, *command, in: File::NULL, out:, err:, pgroup: true, **options)
+      status = finish(pid, time_limit, err) { yield pid if block_given? }
+      answer = Marshal.load(File.binread(value)) if File.exist?(value) # rubocop:disable Security/MarshalLoad
+      Outcome.new(*[out, err].map { |path| File.read(path, encoding: "UTF-8") }, status, answer)
+    end
+  end
+
+  # The script has Profiler, Work, Probe, and `answer(value)` to hand one value back.
+  def run_ruby(script, flags: [], **options)
+    prelude = ["-I#{ROOT}/lib", "-rstackprof_rs", "-r#{Subprocess.probe}", "-r#{__dir__}/prelude", "-W:no-experimental"]
+    run_command(RbConfig.ruby, *flags, *prelude, "-e", script, **options)
+  end
+
+  # The script's answer. It must succeed and print no error.
+  def answer_of(script, **options)
+    outcome = run_ruby(script, **options)
+    raise "#{outcome.status}\n#{outcome.err[0, 4000]}" unless outcome.status.success? && outcome.err.empty?
+
+    outcome.value
+  end
+
+  # The profile that the script ends with.
+  def profile_of(script, **options) = parse(answer_of("answer(begin\n#{script}\nend.to_pprof)", **options))
+
+  def stackprof_rs(*arguments, **options,
+                   &)
+    run_command(RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", *arguments, **options, &)
+  end
+
+  def eventually(limit = 60)
+    deadline = wall_now + limit
+    until (result = yield)
+      raise "gave up after #{limit} s" if wall_now > deadline
+
+      sleep 0.02
+    end
+    result
+  end
+
+  private
+
+  def finish(pid, time_limit, err)
+    waiter = Process.detach(pid)
+    yield
+    waiter.join(time_limit)&.value or raise "still running after #{time_limit} s\n#{File.read(err, 4000)}"
+  ensure
+    Process.kill("KILL", -pid) if waiter.alive?
+  end
+end
