@@ -33,7 +33,7 @@ module StackprofRs
         {
           gvl: ("needs Ruby 3.2 or newer; until then GVL waits count as blocked" unless machine[:gvl_hooks]),
           gc_spans: ("needs Ruby 3.3 or newer; until then they are estimated from samples" unless machine[:gc_hooks]),
-          line_numbers: ("under YJIT, needs Ruby 3.3 or newer" if machine[:yjit_hides_lines]),
+          line_numbers: ("under YJIT, needs Ruby 3.3 or newer" if machine[:has_early_yjit]),
           all_threads: ("only the main thread is sampled; unset RUBY_MN_THREADS" if machine[:shares_native_threads])
         }
       end

@@ -32,7 +32,7 @@ module StackprofRs
     def start(**options) = Recording.new(Session.new(Options.new(options)).start_listed)
 
     # Stops the newest recording from `start` that is still running. Returns its Profile, or nil if there is none.
-    def stop = Session.newest_listed&.stop
+    def stop = Session.stop_newest
 
     # Labels the calling fiber's samples during the block. A nil value hides an outer label.
     def with_labels(labels = {}, **more)

@@ -70,10 +70,7 @@ module StackprofRs
     # The format comes from the file's name unless it is given, and is :pprof for a name that says nothing.
     def write(target, format: nil, **format_options)
       path = File.path(target) if Output.path?(target)
-      unless path || target.respond_to?(:write)
-        raise ArgumentError,
-              "write needs a path or an IO, not #{target.inspect}"
-      end
+      raise ArgumentError, "write needs a path or an IO, not #{target.class}" unless path || target.respond_to?(:write)
 
       bytes = public_send(Formats.writer(format, path || (target.path if target.respond_to?(:path))), **format_options)
       path ? Output.write(path, bytes, self) : Output.write_io(target, bytes, self)

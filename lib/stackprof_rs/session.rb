@@ -13,7 +13,7 @@ module StackprofRs
     class << self
       attr_reader :listed, :unwritten
 
-      def newest_listed = listed.pop
+      def stop_newest = Thread.handle_interrupt(UNINTERRUPTED) { listed.pop&.stop }
 
       # Writes without stopping, so that an `at_exit` block that runs later can still stop them.
       def write_at_exit

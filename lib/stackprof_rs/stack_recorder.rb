@@ -44,11 +44,12 @@ module StackprofRs
     def record(**options)
       raise ArgumentError, "record needs a block; without one, use start and stop" unless block_given?
 
-      start(**options)
+      started = nil
       begin
+        Thread.handle_interrupt(Session::UNINTERRUPTED) { started = start(**options) }
         yield
       ensure
-        Thread.handle_interrupt(Session::UNINTERRUPTED) { stop }
+        Thread.handle_interrupt(Session::UNINTERRUPTED) { stop if started }
       end
     end
 

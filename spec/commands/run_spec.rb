@@ -47,7 +47,7 @@ RSpec.describe "stackprof-rs run", :in_folder do
   it "works through bundle exec, for an app whose bundle does not hold the gem" do
     File.write("Gemfile", "")
     bundle = [RbConfig.ruby, Gem.bin_path("bundler", "bundle")]
-    outcome = stackprof_rs("run", "-o", "app.pb.gz", "--", *bundle, "exec", *ruby("first_job(0.1); p defined?(Bundler)"),
+    outcome = stackprof_rs("run", "-o", "app.pb.gz", *bundle, "exec", *ruby("first_job(0.1); p defined?(Bundler)"),
                            env: { "BUNDLE_GEMFILE" => File.expand_path("Gemfile") })
     expect(outcome).to have_attributes(out: %("constant"\n), status: be_success)
     expect(Dir["*.gz"].to_h { |path| [path, jobs(path)] }).to eq("app.pb.gz" => ["first_job"])

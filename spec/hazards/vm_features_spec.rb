@@ -51,6 +51,42 @@ RSpec.describe "Ruby's other features under the sampler" do
     end
   end
 
+  it "keeps the code that early YJIT has compiled", :yjit do
+    skip "only Ruby 3.1 drops its code when a hook is added" unless RUBY_VERSION < "3.2"
+
+    blocks = answer_of(<<~RUBY, flags: ["--yjit"])
+      def hot = count_to(10)
+      100.times { hot }
+      Profiler.profile { hot }
+      answer RubyVM::YJIT.blocks_for(RubyVM::InstructionSequence.of(method(:hot))).size
+    RUBY
+    expect(blocks).to be_positive
+  end
+
+  it "samples a subclass of Thread whose name and status are its own" do
+    worker = Class.new(Thread) { %i[name status].each { |name| define_method(name) { raise "not for profilers" } } }
+    thread = asleep(worker.new { descend(1) { sleep } })
+    profile = Profiler.profile { worker.new { first_job(0.05) }.join }
+    thread.kill.join
+    expect(%w[descend first_job].map { |job| samples_of(profile, under: job) }).to all(be_any)
+  end
+
+  it "takes the timer from a killed thread before Ruby frees its signal stack" do
+    skip "this kernel does not list timers" unless File.exist?("/proc/self/timers")
+
+    left = answer_of(<<~'RUBY')
+      Profiler.start
+      thread = asleep(Thread.new { sleep })
+      timers = -> { File.read("/proc/self/timers").scan(/tid\.(\d+)/).flatten.map(&:to_i) }
+      tid = thread.native_thread_id
+      raise "it had no timer" unless timers.call.include?(tid)
+      thread.kill.join
+      sleep 1
+      answer timers.call & [tid]
+    RUBY
+    expect(left).to be_empty
+  end
+
   it "names methods that have been removed and collected, and does not keep them alive" do
     alive, names = answer_of(<<~'RUBY')
       recording = Profiler.start(frequency: 10_000)

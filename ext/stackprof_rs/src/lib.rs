@@ -8,5 +8,6 @@ mod vm;
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     vm::check_version(ruby)?;
+    sampler::on_load(ruby);
     api::define(ruby)
 }

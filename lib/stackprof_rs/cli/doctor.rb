@@ -29,8 +29,8 @@ module StackprofRs
       def call(extra)
         raise ArgumentError, "doctor takes no arguments" unless extra.empty?
 
-        puts "stackprof_rs #{VERSION}", RUBY_DESCRIPTION, Etc.uname.values_at(:sysname, :release, :machine).join(" "),
-             ""
+        kernel = Etc.uname.values_at(:sysname, :release, :machine).join(" ")
+        puts "stackprof_rs #{VERSION}", RUBY_DESCRIPTION, kernel, ""
         obstacles = StackprofRs.unavailable
         FEATURES.each { |name, meaning| puts feature(name, meaning, obstacles[name]) }
         puts "", "Not in this release: #{Capabilities::NOT_BUILT.join(", ")}"

@@ -109,9 +109,9 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
     }
 
     for (thread, (plan, usage)) in plans.iter().zip(usages).enumerate() {
-        // A row with CPU time but no wall time stands for threads that the source cannot see.
-        let (state, wall) = if usage.wall_ns == 0 { (State::Native, 0) } else { (State::Running, plan.unsampled_cpu) };
-        add_unsampled(profile, thread as ThreadId, state, plan.unsampled_cpu, wall);
+        // A row with CPU time but no wall time stands for threads that the source cannot see, nor their waits.
+        let state = if usage.wall_ns == 0 { State::Native } else { State::Running };
+        add_unsampled(profile, thread as ThreadId, state, plan.unsampled_cpu, plan.unsampled_cpu);
         add_unsampled(profile, thread as ThreadId, State::Blocked, 0, plan.unsampled_wait);
     }
 

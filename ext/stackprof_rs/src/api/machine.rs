@@ -19,7 +19,7 @@ pub fn describe(ruby: &Ruby) -> Result<RHash, Error> {
         ("kernel_time", CpuTimer::sees_kernel_time().into_value_with(ruby)),
         ("gvl_hooks", vm::HAS_GVL_HOOKS.into_value_with(ruby)),
         ("gc_hooks", vm::HAS_HARMLESS_GC_HOOKS.into_value_with(ruby)),
-        ("yjit_hides_lines", vm::yjit_hides_lines().into_value_with(ruby)),
+        ("has_early_yjit", vm::has_early_yjit().into_value_with(ruby)),
         ("shares_native_threads", vm::shares_native_threads().into_value_with(ruby)),
     ];
     symbol_hash(ruby, facts)

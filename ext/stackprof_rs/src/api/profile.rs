@@ -10,6 +10,9 @@ use stackprof_profile::transform::top;
 use super::{error, json, symbol_hash};
 use crate::vm;
 
+/// Frame ids, values, labels and Unix time.
+type SampleFields = (RArray, RArray, RHash, Option<i64>);
+
 #[derive(TypedData)]
 #[magnus(class = "StackprofRs::Native::Profile", free_immediately, size)]
 pub struct NativeProfile(Profile);
@@ -103,8 +106,8 @@ impl NativeProfile {
         ruby.ary_from_iter(frames.iter().map(|frame| place(&functions[frame.function as usize], frame.line)))
     }
 
-    /// Frame ids, values, labels and Unix time; nil past the last.
-    fn sample(ruby: &Ruby, this: &Self, index: usize) -> Result<Option<(RArray, RArray, RHash, Option<i64>)>, Error> {
+    /// Nil past the last.
+    fn sample(ruby: &Ruby, this: &Self, index: usize) -> Result<Option<SampleFields>, Error> {
         let profile = &this.0;
         let Some(sample) = profile.samples.get(index) else { return Ok(None) };
         let labels = profile.labels_of(sample.key);

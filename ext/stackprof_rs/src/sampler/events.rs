@@ -8,6 +8,7 @@ use super::flags::{ACTIVE, LABELS_USED};
 use super::fork::lock_in_this_process;
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{self, SlotId};
+use super::tracked::Tracked;
 use super::{settling, state, ticks, waits};
 use crate::vm::gc::{Collector, Root};
 use crate::vm::hooks::{GvlEvent, Listener};
@@ -50,10 +51,16 @@ impl Listener for Events {
 
     #[inline]
     fn gvl(event: GvlEvent, thread: Option<Object>) {
-        if slots::any_in_use() {
-            if let Some(slot) = thread.map_or_else(SlotId::own, SlotId::of_thread).filter(|slot| !slot.has_ended()) {
-                waits::on_gvl_event(slot, event);
-            }
+        if !slots::any_in_use() {
+            return;
+        }
+        let Some(slot) = thread.map_or_else(SlotId::own, SlotId::of_thread).filter(|slot| !slot.has_ended()) else {
+            return;
+        };
+        waits::on_gvl_event(slot, event);
+        if event == GvlEvent::ThreadExited {
+            // No holder of the sampler's lock waits for the scheduler's, which this thread holds.
+            state::lock().threads.get_mut(&slot).into_iter().for_each(Tracked::disarm);
         }
     }
 

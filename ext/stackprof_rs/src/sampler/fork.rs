@@ -75,10 +75,13 @@ fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
             Threads::Only(_) => Threads::None,
             other => other,
         };
-        if subscription.phase == Phase::Running {
-            subscription.resume(&[]);
+        match subscription.phase {
+            Phase::Running => subscription.resume(&[]),
+            // Whoever was starting it has stayed behind.
+            _ => subscription.phase = Phase::Stopped,
         }
     }
+    ACTIVE.set(sampler.active().next().is_some());
     if !ACTIVE.get() {
         return;
     }

@@ -44,12 +44,12 @@ fn install(ruby: &Ruby) {
     }
     KERNEL_TICK_NS.set(clock::tick_length());
     vm::prepare(ruby);
-    let (reader, shared, yjit_hides_lines) = (Reader::open(), vm::shares_native_threads(), vm::yjit_hides_lines());
+    let (reader, shared, has_early_yjit) = (Reader::open(), vm::shares_native_threads(), vm::has_early_yjit());
     {
         let mut sampler = state::lock();
         sampler.reader = Some(reader);
         sampler.only_sampled_tid = shared.then(|| std::process::id() as _);
-        sampler.yjit_hides_lines = yjit_hides_lines;
+        sampler.has_early_yjit = has_early_yjit;
     }
     vm::postponed::install(ruby, events::postponed_job);
     vm::gc::install_root::<Events>(ruby);

@@ -30,6 +30,14 @@ use magnus::{RHash, Ruby};
 pub use slots::own_tid;
 pub use subscription::{Options, Threads};
 
+/// Early YJIT drops all its code when a hook is added, and never compiles those methods again. So there the hooks go
+/// in when the gem is loaded, before the program's methods are hot. They do nothing until a recording starts.
+pub fn on_load(ruby: &Ruby) {
+    if crate::vm::has_early_yjit() {
+        crate::vm::hooks::install::<events::Events>(ruby);
+    }
+}
+
 /// The calling fiber's labels have changed.
 pub fn labels_changed(ruby: &Ruby) {
     flags::LABELS_USED.set(true);

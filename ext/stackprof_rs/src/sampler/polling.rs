@@ -10,8 +10,7 @@ use stackprof_profile::model::State;
 use super::ring::{self, Event, Record, Stack};
 use super::tracked::{Clocks, Tracked};
 use super::waits;
-use crate::vm::gc;
-use crate::vm::walk::{self, WalkError};
+use crate::vm::{self, gc, walk};
 
 enum Finding {
     Running,
@@ -29,15 +28,11 @@ fn look(thread: &Tracked, clocks: Clocks, record: impl FnOnce(Stack) -> Record) 
     if gc::is_running() {
         return Finding::Later;
     }
-    let stack = match walk::is_guarded().then(|| writer.walk(Some(thread.slot.thread()))) {
-        None => Stack::LostUnguarded,
-        Some(Ok(())) => Stack::Walked,
-        Some(Err(WalkError::Faulted)) => Stack::LostToFault,
-        Some(Err(WalkError::ThreadEnded)) => {
-            waits::end(thread.slot);
-            return Finding::Running;
-        }
-    };
+    if vm::thread::ended_silently(thread.slot.thread()) {
+        waits::end(thread.slot);
+        return Finding::Running;
+    }
+    let stack = if walk::is_guarded() { writer.walk(Some(thread.slot.thread())) } else { Stack::LostUnguarded };
     if !has_not_run() {
         return Finding::Running;
     }
@@ -68,6 +63,9 @@ pub fn poll_for_wait(thread: &mut Tracked, now: u64) {
     let clocks = thread.clocks(now);
     if !thread.slot.has_ended() {
         poll(thread, clocks, now.saturating_sub(thread.polled.wall_ns));
+    }
+    if thread.slot.has_ended() {
+        thread.disarm();
     }
 }
 

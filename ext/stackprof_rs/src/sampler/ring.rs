@@ -14,7 +14,7 @@ use stackprof_profile::model::State;
 
 use super::slots::{SlotId, Word};
 use crate::vm::Object;
-use crate::vm::walk::{Frames, WalkError, Walker};
+use crate::vm::walk::{Frames, Walker};
 
 const CAPACITY_WORDS: usize = 1 << 17;
 const HEADER_WORDS: usize = 5;
@@ -143,16 +143,12 @@ pub fn try_lock() -> Option<WriterGuard> {
 
 impl WriterGuard {
     /// Reads `thread`'s stack, or the caller's, for the next `push`.
-    pub fn walk(&mut self, thread: Option<Object>) -> Result<(), WalkError> {
-        let writer = self.0.as_mut().ok_or(WalkError::Faulted)?;
+    pub fn walk(&mut self, thread: Option<Object>) -> Stack {
+        let Some(writer) = self.0.as_mut() else { return Stack::LostToFault };
         if std::mem::take(&mut writer.walked_was_sent) {
             std::mem::swap(&mut writer.walked, &mut writer.sent);
         }
-        writer.walked.walk(thread)
-    }
-
-    pub fn walk_or_lose(&mut self, thread: Option<Object>) -> Stack {
-        self.walk(thread).map_or(Stack::LostToFault, |()| Stack::Walked)
+        writer.walked.walk(thread).map_or(Stack::LostToFault, |()| Stack::Walked)
     }
 
     pub fn push(&mut self, record: Record) {

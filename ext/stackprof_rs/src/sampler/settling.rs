@@ -51,7 +51,7 @@ impl Sampler {
             self.release_wanted = true;
             JOB_WANTED_SOON.set(true);
             // 3.1 has no hook that offers a harmless moment, but without YJIT every moment is.
-            JOB_WANTED_NOW.set(urgent || (!vm::HAS_GVL_HOOKS && !self.yjit_hides_lines));
+            JOB_WANTED_NOW.set(urgent || (!vm::HAS_GVL_HOOKS && !self.has_early_yjit));
         }
     }
 }

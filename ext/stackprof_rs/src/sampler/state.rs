@@ -71,7 +71,7 @@ pub struct Sampler {
     pub forked_from: Option<Tid>,
     /// Under M:N threads, only the main thread has a native thread, and so timers, of its own.
     pub only_sampled_tid: Option<Tid>,
-    pub yjit_hides_lines: bool,
+    pub has_early_yjit: bool,
     pub vm_exiting: bool,
 }
 

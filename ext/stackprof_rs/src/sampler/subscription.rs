@@ -90,6 +90,7 @@ pub struct Subscription {
     pub standing_notes: [Option<&'static str>; 2],
     members: HashMap<Tid, Member>,
     window: Window,
+    started_at: u64,
     resumed_at: u64,
     process_cpu_since: u64,
     overhead_since: u64,
@@ -116,6 +117,7 @@ impl Subscription {
             members: HashMap::default(),
             window: Window::default(),
             period_ns: 0,
+            started_at: 0,
             resumed_at: 0,
             process_cpu_since: 0,
             overhead_since: 0,
@@ -127,6 +129,7 @@ impl Subscription {
 
     pub fn prepare(&mut self, options: Options) {
         (self.options, self.phase) = (options, Phase::Starting);
+        self.started_at = clock::monotonic();
         self.period_ns = (1e9 / options.frequency_hz) as u64;
         let settings = self.recorder.settings_mut();
         settings.frequency_hz = Some(options.frequency_hz);
@@ -157,13 +160,17 @@ impl Subscription {
     pub fn start_afresh(&mut self) {
         self.empty();
         self.history = History::default();
+        self.started_at = clock::monotonic();
         self.open_window(clock::monotonic(), clock::unix());
     }
 
     /// Starts counting the threads' clocks.
     pub fn resume(&mut self, threads: &[(&Tracked, Clocks)]) {
         self.phase = Phase::Running;
-        threads.iter().for_each(|&(thread, clocks)| self.join(thread.tid, clocks));
+        threads
+            .iter()
+            .filter(|(thread, _)| !thread.slot.has_ended())
+            .for_each(|&(thread, clocks)| self.join(thread.tid, clocks));
         (self.process_cpu_since, self.members_cpu_ns) = (self.process_cpu(), 0);
         (self.resumed_at, self.overhead_since) = (clock::monotonic(), OVERHEAD_NS.get());
     }
@@ -247,9 +254,12 @@ impl Subscription {
 
     /// Takes what it wants of a record. `loss` says why the stack is missing, if it is.
     pub fn offer(&mut self, tid: Tid, record: &Record, stack: StackId, labels: LabelSetId, loss: Option<&str>) {
-        let Some((member, since)) = counted(&mut self.members, tid, record.end_ns) else { return };
+        // A tick that was on its way when the last window was cut belongs to this one.
+        let always_counts = record.event == Event::Tick && record.end_ns > self.started_at;
+        let time_ns = if always_counts { u64::MAX } else { record.end_ns };
+        let Some((member, since)) = counted(&mut self.members, tid, time_ns) else { return };
         let (period, seed) = (self.period_ns, record.end_ns);
-        let within = record.weight_ns.min(record.end_ns - since);
+        let within = record.weight_ns.min(record.end_ns.saturating_sub(since));
         let (samples, estimated_ns, measured_ns) = match record.event {
             Event::Tick => (1, member.thinners[0].offer_tick(record.weight_ns, period, seed), None),
             Event::Wait => {

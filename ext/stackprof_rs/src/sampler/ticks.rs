@@ -106,7 +106,7 @@ fn still_holds_gvl(slot: SlotId) -> bool {
 
 /// Walks the calling thread, and keeps account of what that costs.
 pub fn timed_walk(slot: SlotId, writer: &mut WriterGuard, began: u64) -> Stack {
-    let stack = writer.walk_or_lose(None);
+    let stack = writer.walk(None);
     let cost = clock::monotonic().saturating_sub(began);
     slot.walk_cost_ns.set(cost.min(slot.last_walk_ns.replace(cost)));
     OVERHEAD_NS.add(cost);

@@ -114,6 +114,7 @@ impl Tracked {
         self.cpu_timer.is_some() || clock::thread_cpu(self.tid).is_none()
     }
 
+    /// Must come soon after a thread ends: Ruby then frees its signal stack, and a tick would write on freed memory.
     pub fn disarm(&mut self) {
         self.close_task_clock();
         (self.armed, self.cpu_timer, self.task_clock_refused) = (None, None, false);

@@ -22,7 +22,7 @@ pub fn on_gvl_event(slot: SlotId, event: GvlEvent) {
         GvlEvent::Released if slot.released_at.get() == 0 => slot.released_at.set(clock::monotonic()),
         GvlEvent::Wanted if slot.wanted_at.get() == 0 => slot.wanted_at.set(clock::monotonic()),
         GvlEvent::Acquired => acquired(slot),
-        GvlEvent::ThreadExited => process::keep_errno(|| end(slot)),
+        GvlEvent::ThreadExited => end(slot),
         GvlEvent::Released | GvlEvent::Wanted => {}
     }
 }
@@ -140,5 +140,5 @@ pub fn record_so_far(slot: SlotId, now: u64) {
     };
     slot.released_at.set(now);
     let absence = Absence::measure(slot, released_at, wanted_at, now);
-    absence.record(slot, now, |_, ns| Some(ns), |writer| writer.walk_or_lose(Some(slot.thread())));
+    absence.record(slot, now, |_, ns| Some(ns), |writer| writer.walk(Some(slot.thread())));
 }

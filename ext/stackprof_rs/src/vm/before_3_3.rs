@@ -84,6 +84,17 @@ pub fn contexts(thread: Object) -> Option<(*mut Context, *mut Context)> {
     Some((own_context(), context_field(thread)?)).filter(|(own, _)| !own.is_null())
 }
 
+/// For a thread that is not running. No collection may start meanwhile.
+#[cfg(ruby_lt_3_2)]
+pub fn has_ended(thread: Object) -> bool {
+    // SAFETY: `thread` is marked, and only a collection frees its context. That starts with the VM stack, which is
+    // cleared when the thread ends.
+    context_field(thread).is_some_and(|field| unsafe {
+        let context = field.read_volatile().cast::<usize>();
+        context.is_null() || context.read_volatile() == 0
+    })
+}
+
 /// Whether `thread` was the last to take the GVL. Safe in a signal handler.
 #[cfg(ruby_lt_3_2)]
 pub fn ran_last(thread: Object) -> Option<bool> {

@@ -18,7 +18,7 @@ typedef uintptr_t VALUE;
 int rb_profile_frames(int start, int limit, VALUE *frames, int *lines);
 int rb_profile_thread_frames(VALUE thread, int start, int limit, VALUE *frames, int *lines);
 
-enum { WALK_FAULTED = -1, WALK_THREAD_ENDED = -2 };
+enum { WALK_FAULTED = -1 };
 
 /* All zeros is the calling thread. */
 struct walk_target {
@@ -79,17 +79,14 @@ int stackprof_rs_is_frame(VALUE frame) {
 static int walk(const struct walk_target *target, int limit, VALUE *frames, int *lines) {
     if (!target->thread) return rb_profile_frames(0, limit, frames, lines);
 #ifdef BORROW_EXECUTION_CONTEXT
-    /* A context starts with its VM stack, which is cleared when the thread ends. */
-    void **context = *target->target_context;
-    if (!context || !*context) return WALK_THREAD_ENDED;
-    *target->own_context = context;
+    *target->own_context = *target->target_context;
     return rb_profile_frames(0, limit, frames, lines);
 #else
     return rb_profile_thread_frames(target->thread, 0, limit, frames, lines);
 #endif
 }
 
-/* Returns the depth, or one of WALK_*. */
+/* Returns the depth, or WALK_FAULTED. */
 int stackprof_rs_walk(const struct walk_target *target, int limit, VALUE *frames, int *lines) {
     void *volatile own_context = target->own_context ? *target->own_context : NULL;
     volatile int result = WALK_FAULTED;

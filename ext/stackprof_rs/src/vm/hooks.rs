@@ -34,6 +34,8 @@ pub trait Listener {
 }
 
 pub fn install<L: Listener>(_gvl: &Ruby) {
+    static INSTALLED: AtomicBool = AtomicBool::new(false);
+
     unsafe extern "C" fn on_event<L: Listener>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
         let (ruby, mut raised) = (ruby_in_callback(), None);
         contain_panic(|| match event {
@@ -47,6 +49,9 @@ pub fn install<L: Listener>(_gvl: &Ruby) {
         }
     }
 
+    if INSTALLED.swap(true, Ordering::Relaxed) {
+        return;
+    }
     let events = rb_sys::RUBY_EVENT_THREAD_BEGIN | rb_sys::RUBY_EVENT_THREAD_END | rb_sys::RUBY_EVENT_FIBER_SWITCH;
     // SAFETY: the callback has the signature that Ruby expects, and lives as long as the process.
     unsafe { rb_sys::rb_add_event_hook(Some(on_event::<L>), events, rb_sys::Qnil as VALUE) };

@@ -99,8 +99,8 @@ pub fn shares_native_threads() -> bool {
     description_has("+MN")
 }
 
-/// Before 3.3, asking for the line of a frame that YJIT runs can fault. There YJIT is on from the start or never.
-pub fn yjit_hides_lines() -> bool {
+/// The YJIT of 3.1 and 3.2, which is on from the start or never. Asking for the line of one of its frames can fault.
+pub fn has_early_yjit() -> bool {
     cfg!(ruby_lt_3_3) && description_has("+YJIT")
 }
 

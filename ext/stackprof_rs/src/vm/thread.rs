@@ -34,9 +34,25 @@ pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
     LABELS_ID.get().map_or(Object::NONE, read)
 }
 
+/// Whether a thread that is not running has ended with no hook to say so. No collection may start meanwhile.
+#[cfg(ruby_lt_3_2)]
+pub use super::before_3_3::has_ended as ended_silently;
+
+#[cfg(ruby_gte_3_2)]
+pub fn ended_silently(_thread: Object) -> bool {
+    false
+}
+
+/// Calls Thread's own method: a subclass may well have a `name` or a `status` that means something else.
+fn ask<T: magnus::TryConvert>(ruby: &Ruby, thread: Value, method: &str) -> Result<T, Error> {
+    static INSTANCE_METHOD: LazyId = LazyId::new("instance_method");
+    static BIND_CALL: LazyId = LazyId::new("bind_call");
+    let method: Value = ruby.class_thread().funcall(*INSTANCE_METHOD, (ruby.sym_new(method),))?;
+    method.funcall(*BIND_CALL, (thread,))
+}
+
 pub fn name(ruby: &Ruby, thread: Value) -> Result<Option<String>, Error> {
-    static NAME: LazyId = LazyId::new("name");
-    let name = RString::from_value(thread.funcall(*NAME, ())?).map(|name| from_ruby_text(ruby, name));
+    let name = RString::from_value(ask(ruby, thread, "name")?).map(|name| from_ruby_text(ruby, name));
     Ok(name.or_else(|| (Object::of(thread) == main(ruby)).then(|| "main".into())))
 }
 
@@ -63,10 +79,10 @@ pub fn describe(ruby: &Ruby, thread: Value) -> Result<Option<Living>, Error> {
     if object == current(ruby) {
         return Ok(Some(Living { thread: object, tid: process::current_tid(), wants_gvl: false }));
     }
-    let tid: Option<Tid> = thread.funcall("native_thread_id", ())?;
+    let tid: Option<Tid> = ask(ruby, thread, "native_thread_id")?;
     let tid = tid.filter(|&tid| tid > 0 && clock::thread_cpu(tid).is_some());
     // After a fork, older Rubies still give the main thread's id in the parent.
     let tid = tid.or((object == main(ruby)).then(|| std::process::id() as Tid));
-    let status = RString::from_value(thread.funcall("status", ())?).map(|status| from_ruby_text(ruby, status));
+    let status = RString::from_value(ask(ruby, thread, "status")?).map(|status| from_ruby_text(ruby, status));
     Ok(tid.zip(status).map(|(tid, status)| Living { thread: object, tid, wants_gvl: status == "run" }))
 }

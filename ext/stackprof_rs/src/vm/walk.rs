@@ -7,7 +7,6 @@ use super::Object;
 
 /// Three times what Ruby's default VM stack holds.
 pub const MAX_FRAMES: usize = 32_768;
-const WALK_THREAD_ENDED: c_int = -2;
 
 #[repr(C)]
 struct Target {
@@ -38,12 +37,9 @@ pub fn prepare_thread() {
     super::before_3_3::prepare_thread();
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WalkError {
-    /// The stack was changing.
-    Faulted,
-    ThreadEnded,
-}
+/// The stack was changing.
+#[derive(Clone, Copy, Debug)]
+pub struct Fault;
 
 /// A stack, leaf first. A line is 0 where it is not known.
 #[derive(Clone, Copy)]
@@ -62,23 +58,21 @@ pub struct Walker {
 
 impl Walker {
     pub fn new() -> Self {
-        let with_lines = !super::yjit_hides_lines();
+        let with_lines = !super::has_early_yjit();
         Self { objects: vec![0; MAX_FRAMES].into(), lines: vec![0; MAX_FRAMES].into(), depth: 0, with_lines }
     }
 
     /// Walks `thread`, or the calling thread. No other thread may be collecting garbage.
-    pub fn walk(&mut self, thread: Option<Object>) -> Result<(), WalkError> {
+    pub fn walk(&mut self, thread: Option<Object>) -> Result<(), Fault> {
         self.depth = 0;
         let target = match thread {
             None => Target { thread: 0, own_context: null_mut(), target_context: null_mut() },
-            Some(thread) => other_thread(thread).ok_or(WalkError::Faulted)?,
+            Some(thread) => other_thread(thread).ok_or(Fault)?,
         };
         let lines = if self.with_lines { self.lines.as_mut_ptr() } else { null_mut() };
         // SAFETY: both buffers hold `MAX_FRAMES`, the thread is marked, and faults are caught in C.
-        match unsafe { stackprof_rs_walk(&target, MAX_FRAMES as c_int, self.objects.as_mut_ptr(), lines) } {
-            WALK_THREAD_ENDED => return Err(WalkError::ThreadEnded),
-            depth => self.depth = usize::try_from(depth).map_err(|_| WalkError::Faulted)?,
-        }
+        let depth = unsafe { stackprof_rs_walk(&target, MAX_FRAMES as c_int, self.objects.as_mut_ptr(), lines) };
+        self.depth = usize::try_from(depth).map_err(|_| Fault)?;
         Ok(())
     }
 

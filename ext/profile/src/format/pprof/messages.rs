@@ -55,7 +55,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,

@@ -14,6 +14,9 @@ use crate::model::{
     Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
 };
 
+/// One byte names a location, which holds a frame for each inlined call: a small file could ask for endless work.
+const MAX_FRAMES_A_BYTE: usize = 32;
+
 fn corrupt(cause: impl ToString) -> ReadError {
     ReadError::Corrupt(cause.to_string())
 }
@@ -22,7 +25,9 @@ pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
     let message = unpack(file)?;
     let mut tables = decode_tables(&message, is_gzip(file))?;
     let strings = StringsIn::new(std::mem::take(&mut tables.strings));
-    let mut reader = Reader { strings, profile: Profile::default(), threads: Interner::default() };
+    let (profile, threads, keys_by_labels) = Default::default();
+    let mut reader =
+        Reader { strings, profile, threads, keys_by_labels, frames_left: MAX_FRAMES_A_BYTE * message.len() };
     reader.header(&tables)?;
 
     let locations = reader.locations(&tables)?;
@@ -79,6 +84,9 @@ struct Reader {
     strings: StringsIn,
     profile: Profile,
     threads: Interner<Thread>,
+    /// So that a long label is read once, however many samples have it.
+    keys_by_labels: HashMap<Vec<Label>, SampleKey>,
+    frames_left: usize,
 }
 
 impl Reader {
@@ -130,9 +138,14 @@ impl Reader {
         let mut stack = StackId::EMPTY;
         for id in sample.location_ids.iter().rev() {
             let frames = locations.get(id).ok_or_else(|| corrupt(format!("location {id} is missing")))?;
+            self.frames_left =
+                self.frames_left.checked_sub(frames.len()).ok_or(ReadError::TooLarge("32 frames a byte"))?;
             stack = frames.iter().rev().fold(stack, |caller, &frame| self.profile.stacks.push(caller, frame));
         }
 
+        if let Some(&key) = self.keys_by_labels.get(&sample.labels) {
+            return Ok(SampleKey { stack, ..key });
+        }
         let (mut thread, mut state, mut own) = (Thread::default(), None, LabelSet::new());
         for (name, value) in self.labels(&sample.labels)? {
             match (name.as_str(), value.parse().ok(), State::from_name(&value)) {
@@ -142,7 +155,9 @@ impl Reader {
                 _ => own.push((name, value)),
             }
         }
-        Ok(SampleKey { stack, thread: self.thread(thread), labels: self.profile.label_sets.intern(&own), state })
+        let key = SampleKey { stack, thread: self.thread(thread), labels: self.profile.label_sets.intern(&own), state };
+        self.keys_by_labels.insert(sample.labels.clone(), key);
+        Ok(key)
     }
 
     fn labels(&self, labels: &[Label]) -> Result<LabelSet, ReadError> {
