@@ -5,9 +5,9 @@ require "net/http"
 # The example app under Puma, with a client in another process. One server alternates short bursts with and without the
 # profiler, because two servers differ by more than the effect.
 class RailsLoad
-  PAIRS = 150
+  PAIRS = Integer(ENV.fetch("PAIRS", 1000))
   CLIENTS = 5
-  PATHS = %w[/posts /posts /posts /posts].freeze
+  PATHS = %w[/posts /posts].freeze
 
   def initialize
     require_relative "../../examples/rails_app/config/environment"

@@ -38,10 +38,14 @@ RSpec.describe "Ruby's other features under the sampler" do
 
       exits, samples = answer_of(<<~RUBY, flags:)
         def hot(count) = (index = 0; (index += 1; [index] if index % 64 == 0; Array.new(3) if index % 256 == 0) while index < count)
+        # Finalizing the garbage from boot would interrupt the loop too.
+        2.times { GC.start }
         recording = Profiler.start
         #{enable}
         200.times { hot(1000) }
         exits = -> { RubyVM::YJIT.runtime_stats.sum { |key, count| key.end_with?("_interrupted") ? count : 0 } }
+        exits.call
+        GC.start
         before = exits.call
         hot(150_000_000)
         answer [exits.call - before, samples_of(recording.stop, under: "hot").size]

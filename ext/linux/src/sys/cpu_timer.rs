@@ -12,6 +12,7 @@ pub struct CpuTimer {
     /// A `timer_t`.
     id: usize,
     owner: u32,
+    interval_ns: u64,
 }
 
 impl CpuTimer {
@@ -28,13 +29,17 @@ impl CpuTimer {
         let mut id = std::ptr::null_mut();
         // SAFETY: both pointers are valid for the call.
         check(unsafe { libc::timer_create(clock.id(tid), &mut event, &mut id) })?;
-        let timer = Self { id: id as usize, owner: std::process::id() };
-
-        let interval = timespec(interval_us * 1000);
-        let schedule = libc::itimerspec { it_interval: interval, it_value: interval };
-        // SAFETY: `id` is the live timer made above.
-        check(unsafe { libc::timer_settime(id, 0, &schedule, std::ptr::null_mut()) })?;
+        let timer = Self { id: id as usize, owner: std::process::id(), interval_ns: interval_us * 1000 };
+        timer.set_running(true)?;
         Ok(timer)
+    }
+
+    /// Only in the process that started it.
+    pub fn set_running(&self, running: bool) -> io::Result<()> {
+        let interval = timespec(if running { self.interval_ns } else { 0 });
+        let schedule = libc::itimerspec { it_interval: interval, it_value: interval };
+        // SAFETY: the timer lives as long as `self`.
+        check(unsafe { libc::timer_settime(self.id as libc::timer_t, 0, &schedule, std::ptr::null_mut()) }).map(drop)
     }
 
     /// Kernels with `POSIX_CPU_TIMERS_TASK_WORK` raise the signal on the way back to user mode. Older ones raise it

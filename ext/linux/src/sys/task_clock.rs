@@ -54,9 +54,14 @@ impl TaskClock {
             check(libc::fcntl(clock.fd, F_SETOWN_EX, owner_ex.as_ptr()))?;
             check(libc::fcntl(clock.fd, F_SETSIG, signal))?;
             check(libc::fcntl(clock.fd, libc::F_SETFL, libc::O_ASYNC))?;
-            check(ioctls::ENABLE(clock.fd, 0))?;
         }
+        clock.set_running(true)?;
         Ok(clock)
+    }
+
+    pub fn set_running(&self, running: bool) -> io::Result<()> {
+        // SAFETY: neither request takes a pointer, and on any other kind of file they fail.
+        check(unsafe { if running { ioctls::ENABLE(self.fd, 0) } else { ioctls::DISABLE(self.fd, 0) } }).map(drop)
     }
 
     /// False once the host has closed the descriptor, as daemons do. Its number may then be a file of the host's.
@@ -83,13 +88,11 @@ impl Drop for TaskClock {
         if !self.is_open() {
             return;
         }
-        // SAFETY: the descriptor is still this event's.
-        unsafe {
-            // A child's copy of the descriptor keeps the event firing, and a child must not disable its parent's.
-            if self.owner == std::process::id() {
-                ioctls::DISABLE(self.fd, 0);
-            }
-            libc::close(self.fd);
+        // A child's copy of the descriptor keeps the event firing, and a child must not disable its parent's.
+        if self.owner == std::process::id() {
+            drop(self.set_running(false));
         }
+        // SAFETY: the descriptor is still this event's.
+        unsafe { libc::close(self.fd) };
     }
 }

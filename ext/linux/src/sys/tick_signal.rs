@@ -4,6 +4,8 @@
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::process::keep_errno;
 
@@ -31,6 +33,17 @@ pub struct Tick {
 }
 
 static ON_TICK: OnceLock<fn(Tick)> = OnceLock::new();
+static HANDLING: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether some thread is in the handler.
+pub fn is_being_handled() -> bool {
+    HANDLING.load(Relaxed) > 0
+}
+
+/// The threads that were in it stayed in the parent.
+pub fn forget_handlers_after_fork() {
+    HANDLING.store(0, Relaxed);
+}
 
 pub(super) fn timer_cookie(interval_us: u64) -> usize {
     COOKIE_MARK << COOKIE_INTERVAL_BITS | interval_us as usize
@@ -92,6 +105,8 @@ extern "C" fn handle(_signal: i32, info: *mut libc::siginfo_t, context: *mut c_v
     let blocked =
         unsafe { libc::sigismember(&raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask, libc::SIGSEGV) };
     if let Some(on_tick) = ON_TICK.get() {
+        HANDLING.fetch_add(1, Relaxed);
         keep_errno(|| on_tick(Tick { source, faults_blocked: blocked == 1 }));
+        HANDLING.fetch_sub(1, Relaxed);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::MutexGuard;
 
 use magnus::Ruby;
 use stackprof_linux::Tid;
-use stackprof_linux::sys::{clock, process};
+use stackprof_linux::sys::{clock, process, tick_signal};
 
 use super::flags::ACTIVE;
 use super::raw_stacks::RawStacks;
@@ -20,6 +20,8 @@ use super::{notes, slots};
 use crate::vm::thread::Living;
 use crate::vm::{self, postponed};
 
+const LONGEST_WAIT_FOR_HANDLERS_NS: u64 = 20_000_000;
+
 thread_local! {
     static HELD: RefCell<Option<(MutexGuard<'static, Sampler>, WriterGuard, Tid)>> = const { RefCell::new(None) };
 }
@@ -30,16 +32,32 @@ pub fn install() {
 }
 
 extern "C" fn before() {
-    let held = (state::lock(), ring::lock(), process::current_tid());
+    let (sampler, tid) = (state::lock(), process::current_tid());
+    // A tick can catch a thread that holds one of Ruby's locks, and a page fault in the handler then waits for the
+    // whole fork. The child inherits the lock held, and on Ruby 3.4 hangs on it. So no other thread ticks meanwhile.
+    set_others_ticking(&sampler, tid, false);
+    let deadline = clock::monotonic() + LONGEST_WAIT_FOR_HANDLERS_NS;
+    while tick_signal::is_being_handled() && clock::monotonic() < deadline {
+        std::thread::yield_now();
+    }
+    let held = (sampler, ring::lock(), tid);
     drop(HELD.try_with(|cell| cell.replace(Some(held))));
 }
 
 extern "C" fn in_parent() {
-    drop(HELD.try_with(RefCell::take));
+    if let Ok(Some((sampler, writer, tid))) = HELD.try_with(RefCell::take) {
+        drop(writer);
+        process::keep_errno(|| set_others_ticking(&sampler, tid, true));
+    }
+}
+
+fn set_others_ticking(sampler: &Sampler, own: Tid, ticking: bool) {
+    sampler.threads.values().filter(|thread| thread.tid != own).for_each(|thread| thread.set_ticking(ticking));
 }
 
 extern "C" fn in_child() {
     slots::forget_tids_after_fork();
+    tick_signal::forget_handlers_after_fork();
     let Ok(Some((mut sampler, _writer, forking_tid))) = HELD.try_with(RefCell::take) else { return };
     // `Process.daemon` forks twice before any Ruby runs.
     sampler.forked_from.get_or_insert(forking_tid);

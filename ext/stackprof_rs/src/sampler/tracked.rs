@@ -120,6 +120,11 @@ impl Tracked {
         (self.armed, self.cpu_timer, self.task_clock_refused) = (None, None, false);
     }
 
+    pub fn set_ticking(&self, ticking: bool) {
+        self.cpu_timer.iter().for_each(|timer| drop(timer.set_running(ticking)));
+        self.task_clock.iter().for_each(|task_clock| drop(task_clock.set_running(ticking)));
+    }
+
     pub fn has_task_clock(&self) -> bool {
         self.task_clock.is_some()
     }
