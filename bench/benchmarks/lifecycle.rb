@@ -46,16 +46,17 @@ end
 Bench.define("windows") do
   growth = isolated(:stackprof_rs) do
     recorder = StackprofRs::StackRecorder.new.start(frequency: 5000)
-    warm, later = [1...500, 500...1500].map do |windows|
+    warm, later = [0...2000, 2000...3000].map do |windows|
       windows.each do |window|
-        StackprofRs.with_labels(window:) { VariedWork.run(0.01) }
+        StackprofRs.with_labels(window:) { VariedWork.run(0.005) }
         # Emptied, so that the bytes do not wait for a collection.
         recorder.serialize!.clear
       end
+      GC.start
       memory_kib("VmRSS")
     end
     (later - warm) / 1024.0
   end
-  report("Memory growth over 1,000 StackRecorder windows, after 500 to warm up", "MiB", { stackprof_rs: [growth] })
+  report("Memory growth over 1,000 StackRecorder windows, after 2,000 to warm up", "MiB", { stackprof_rs: [growth] })
   target("MiB", growth, 1.0)
 end

@@ -95,6 +95,17 @@ RSpec.describe "Where a thread's time is billed" do
       .to be_within(40).percent_of(seconds_of(profile, :wall, state: "gc"))
   end
 
+  it "bills native code to its own frame while another thread collects" do
+    profile = profile_of(<<~RUBY)
+      kept = Array.new(1_000_000) { +"" }
+      Profiler.profile do
+        worker = Thread.new { 5.times { first_job(0.02); Probe.spin_without_gvl(60) } }
+        [GC.start, Thread.pass] while worker.alive?
+      end
+    RUBY
+    expect(seconds_of(profile, :cpu, leaf: "Probe.spin_without_gvl", state: "native")).to be_within(0.075).of(0.3)
+  end
+
   it "accounts for the CPU time of threads that are not Ruby's" do
     profile = profile_of("Profiler.profile { Probe.spin_in_native_thread(300) }")
     expect(seconds_of(profile, :cpu, thread_name: "(other threads)")).to be_within(0.03).of(0.3)

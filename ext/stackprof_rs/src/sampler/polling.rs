@@ -9,7 +9,7 @@ use stackprof_profile::model::State;
 
 use super::ring::{self, Event, Record, Stack};
 use super::tracked::{Clocks, Tracked};
-use super::waits;
+use super::{ticks, waits};
 use crate::vm::{self, gc, walk};
 
 enum Finding {
@@ -36,6 +36,8 @@ fn look(thread: &Tracked, clocks: Clocks, record: impl FnOnce(Stack) -> Record) 
     if !has_not_run() {
         return Finding::Running;
     }
+    // It has come back from native code and waits for the GVL, so its stack is still the one that those ticks hit.
+    ticks::bill_unwalked(thread.slot, &mut writer, stack);
     writer.push(record(stack));
     Finding::Waiting(stack)
 }
@@ -66,6 +68,19 @@ pub fn poll_for_wait(thread: &mut Tracked, now: u64) {
     }
     if thread.slot.has_ended() {
         thread.disarm();
+    }
+}
+
+/// For Ruby 3.1, by the thread that is marking. Another thread in native code cannot walk its stack during the
+/// collection, and no hook lets it do so afterwards. That stack cannot change meanwhile, so it is read here.
+pub fn bookmark_stack(thread: &Tracked) {
+    let slot = thread.slot;
+    let is_idle = thread.was_waiting && clock::thread_cpu(thread.tid) == Some(thread.polled.cpu_ns);
+    if !is_idle && !slot.has_ended() && !vm::thread::ended_silently(slot.thread()) {
+        let mut writer = ring::lock();
+        ticks::bill_unwalked(slot, &mut writer, Stack::AsBefore);
+        let stack = writer.walk(Some(slot.thread()));
+        writer.push(Record::new(slot, Event::Bookmark, State::Native, stack, 0, 0));
     }
 }
 

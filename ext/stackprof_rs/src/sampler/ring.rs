@@ -41,10 +41,12 @@ pub enum Event {
     StallGoesOn,
     /// For the timeline. Has no stack.
     GcPause,
+    /// Has no weight: only gives the stack for a later `Stack::AsBefore`.
+    Bookmark,
 }
 
 impl Event {
-    const ALL: [Self; 5] = [Self::Tick, Self::Wait, Self::Stall, Self::StallGoesOn, Self::GcPause];
+    const ALL: [Self; 6] = [Self::Tick, Self::Wait, Self::Stall, Self::StallGoesOn, Self::GcPause, Self::Bookmark];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

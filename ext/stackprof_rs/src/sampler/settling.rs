@@ -7,7 +7,9 @@ use stackprof_linux::sys::clock;
 
 use super::flags::{JOB_WANTED_NOW, JOB_WANTED_SOON};
 use super::raw_stacks::RawStacks;
+use super::ring::{self, Stack};
 use super::state::{self, Sampler};
+use super::ticks;
 use crate::vm;
 
 /// How long a removed method may be kept alive, in a program that ever gives up the GVL.
@@ -30,6 +32,10 @@ pub fn name_all(ruby: &Ruby, mut sampler: MutexGuard<'static, Sampler>) -> Mutex
 
 /// Settles every recording and empties the raw tables.
 pub fn release(ruby: &Ruby, mut sampler: MutexGuard<'static, Sampler>) {
+    if !vm::HAS_GVL_HOOKS {
+        // Their bookmarks are about to go.
+        sampler.threads.keys().for_each(|&slot| ticks::bill_unwalked(slot, &mut ring::lock(), Stack::AsBefore));
+    }
     sampler.drain();
     let mut sampler = name_all(ruby, sampler);
     if sampler.namers > 0 {

@@ -86,6 +86,8 @@ slot! {
     user_ticks_ns,
     /// Weight that waits for the next tick.
     carried_ns,
+    /// Weight of ticks off the GVL that waits for the next walk there, because another thread was collecting.
+    unwalked_native_ns,
     /// Weight that waits for the postponed job.
     deferred_ns,
     deferred_gc_ns,

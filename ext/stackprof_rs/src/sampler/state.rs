@@ -192,6 +192,9 @@ impl Sampler {
     }
 
     pub fn mark(&mut self, collector: &gc::Collector) {
+        if !vm::HAS_GVL_HOOKS {
+            self.threads.values().filter(|thread| thread.tid != slots::own_tid()).for_each(polling::bookmark_stack);
+        }
         // Waits for a walk that began before this collection did.
         drop(ring::lock());
         self.drain();

@@ -268,7 +268,7 @@ impl Subscription {
             }
             Event::Stall => (1, Some(within), None),
             Event::StallGoesOn => (0, Some(within), None),
-            Event::GcPause => (0, None, None),
+            Event::GcPause | Event::Bookmark => (0, None, None),
         };
         if estimated_ns.or(measured_ns).is_none() {
             return;

@@ -44,7 +44,7 @@ pub fn on_tick(tick: Tick) {
     };
     let stack = match state {
         // Another thread's collection may move what this one would read.
-        State::Native if collecting => Stack::AsBefore,
+        State::Native if collecting => return slot.unwalked_native_ns.add(weight),
         _ if !tick.faults_blocked && walk::is_guarded() => timed_walk(slot, &mut writer, now),
         // Compaction. The stack has not changed since the tick that hit this collection's marking.
         State::Gc if slot.gc_count_at_walk.get() == gc::count() => Stack::AsBefore,
@@ -58,9 +58,21 @@ pub fn on_tick(tick: Tick) {
     if state == State::Gc && stack == Stack::Walked {
         slot.gc_count_at_walk.set(gc::count());
     }
-    writer.push(Record::new(slot, Event::Tick, state, stack, now, weight));
+    if state != State::Native {
+        bill_unwalked(slot, &mut writer, Stack::AsBefore);
+    }
+    let unwalked = if state == State::Native { slot.unwalked_native_ns.replace(0) } else { 0 };
+    writer.push(Record::new(slot, Event::Tick, state, stack, now, weight + unwalked));
     if state == State::Running && JOB_WANTED_NOW.take() {
         postponed::request();
+    }
+}
+
+/// Records the ticks off the GVL that came while another thread was collecting.
+pub fn bill_unwalked(slot: SlotId, writer: &mut WriterGuard, stack: Stack) {
+    if slot.unwalked_native_ns.get() > 0 {
+        let weight = slot.unwalked_native_ns.replace(0);
+        writer.push(Record::new(slot, Event::Tick, State::Native, stack, clock::monotonic(), weight));
     }
 }
 

@@ -72,6 +72,7 @@ impl Absence {
         // Without signals nothing else sees CPU time off the GVL.
         let native_ns = if WITHOUT_SIGNALS.get() { self.native_ns } else { 0 };
         slot.sampled_cpu_ns.add(native_ns);
+        let native_ns = native_ns + slot.unwalked_native_ns.replace(0);
         let parts = [
             (Event::Tick, State::Native, self.wanted_at, native_ns),
             (Event::Wait, State::Blocked, self.wanted_at, self.blocked_ns),
