@@ -5,7 +5,7 @@ require "net/http"
 # The example app under Puma, with a client in another process. One server alternates short bursts with and without the
 # profiler, because two servers differ by more than the effect.
 class RailsLoad
-  PAIRS = Integer(ENV.fetch("PAIRS", 1000))
+  PAIRS = Integer(ENV.fetch("PAIRS", 600))
   CLIENTS = 5
   PATHS = %w[/posts /posts].freeze
 
@@ -23,7 +23,7 @@ class RailsLoad
   def overhead(profiler)
     ratios = Array.new(PAIRS) do |pair|
       order = pair.even? ? %i[on off] : %i[off on]
-      cpu = order.to_h { |mode| [mode, mode == :on ? profiler.during(99) { burst }.first : burst] }
+      cpu = order.to_h { |mode| [mode, mode == :on ? profiler.during(99) { steady_burst }.first : steady_burst] }
       100 * ((cpu[:on] / cpu[:off]) - 1)
     end
     @orders.close
@@ -40,8 +40,14 @@ class RailsLoad
     [mean, 1.96 * Math.sqrt(variance * sorted.size) / kept.size]
   end
 
-  def burst
+  # The first burst takes what is paid once for a start: a new thread, and empty tables.
+  def steady_burst
     GC.start(full_mark: false)
+    burst
+    burst
+  end
+
+  def burst
     cpu = Bench.process_cpu
     @orders.puts
     @replies.gets or raise "the client failed"

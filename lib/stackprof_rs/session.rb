@@ -65,7 +65,7 @@ module StackprofRs
       native = @subscription.finish(@options.metadata)
       @profile ||= Profile.new(native, value)
       Session.listed.delete(self)
-      write(@profile, quietly:) if Session.unwritten.delete(self)
+      write(@profile, quietly:) if @options.out && Session.unwritten.delete(self)
       @profile
     end
 

@@ -63,6 +63,32 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :wall, leaf: "Kernel#sleep")).to be_within(10).percent_of(profile.value)
   end
 
+  it "shares the short GVL waits of many threads fairly", :gvl do
+    profile = Profiler.profile do
+      Array.new(5) { Thread.new { [0.0, 0.0].tap { |waits| take_turns(waits) } } }.map(&:value)
+    end
+    seen = %w[pass_once pass_thrice].map { |name| seconds_of(profile, :wall, state: "gvl_wait", under: name) }
+    expect(seen).to match(profile.value.transpose.map { |waits| be_within(25).percent_of(waits.sum) })
+  end
+
+  def take_turns(waits)
+    400.times do
+      waits[0] += pass_once
+      waits[1] += pass_thrice
+    end
+  end
+
+  def pass_once = timed_pass
+
+  def pass_thrice = Array.new(3) { timed_pass }.sum
+
+  def timed_pass
+    count_to(5000)
+    began = wall_now
+    Thread.pass
+    wall_now - began
+  end
+
   it "does not call quick system calls blocked" do
     profile = File.open(File::NULL, "w") do |file|
       Profiler.profile(threads: :current) { 500_000.times { file.syswrite("x") } }

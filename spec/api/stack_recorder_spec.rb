@@ -50,6 +50,12 @@ RSpec.describe StackprofRs::StackRecorder do
     expect(samples_of(profile, under: "second_job")).to be_empty
   end
 
+  it "counts the open window in its stats" do
+    recorder.start
+    burn(0.2)
+    expect(recorder.stats).to include(samples: be_positive, overhead_ns: be_positive, memory: be_positive, windows: 0)
+  end
+
   it "gives a valid, empty profile before it has started" do
     expect(parse(recorder.serialize!)).to have_attributes(stats: include(samples: 0, frequency: nil), top: [])
     expect(recorder.inspect).to include("stopped")

@@ -211,12 +211,7 @@ impl Handle {
     /// With the bytes that the open window holds.
     pub fn history(&self, ruby: &Ruby) -> (History, usize) {
         lock_in_this_process(ruby).drain();
-        let so_far = |subscription: &Subscription| {
-            let mut history = subscription.history.clone();
-            history.add(subscription.recorder.stats());
-            (history, subscription.recorder.heap_bytes())
-        };
-        self.read(ruby, so_far).unwrap_or_default()
+        self.read(ruby, |s| (s.history_so_far(), s.recorder.heap_bytes())).unwrap_or_default()
     }
 }
 

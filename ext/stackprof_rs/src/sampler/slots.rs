@@ -102,6 +102,8 @@ slot! {
     released_at,
     wanted_at,
     acquired_at,
+    /// `waits::TURNS` when it began to want the GVL.
+    turns_when_wanted,
     ticks_while_released,
     blocked_thinner,
     gvl_wait_thinner,

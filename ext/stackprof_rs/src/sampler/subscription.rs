@@ -190,6 +190,16 @@ impl Subscription {
         }
     }
 
+    /// The history with the open window in it.
+    pub fn history_so_far(&self) -> History {
+        let mut history = self.history.clone();
+        history.add(self.recorder.stats());
+        if self.phase == Phase::Running {
+            history.overhead_ns += OVERHEAD_NS.get() - self.overhead_since;
+        }
+        history
+    }
+
     fn bill_other_threads(&mut self, overhead_ns: u64) {
         let process_cpu_ns = self.process_cpu().saturating_sub(self.process_cpu_since);
         let cpu_ns = process_cpu_ns.saturating_sub(self.members_cpu_ns + overhead_ns);

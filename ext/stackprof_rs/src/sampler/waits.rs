@@ -8,7 +8,7 @@ use stackprof_profile::model::State;
 
 use super::flags::{JOB_WANTED_SOON, LAST_ACQUIRER, WITHOUT_SIGNALS};
 use super::ring::{self, Event, Record, Stack};
-use super::slots::{Slot, SlotId};
+use super::slots::{Slot, SlotId, Word};
 use super::ticks;
 use crate::vm::hooks::GvlEvent;
 use crate::vm::{gc, postponed};
@@ -16,11 +16,20 @@ use crate::vm::{gc, postponed};
 /// Less than this is the hand-over itself, which is CPU time: sleeping and waking take longer.
 const SHORTEST_WAIT_NS: u64 = 10_000;
 
+/// The GVL's queue is sampled at about the rate asked for in all, not at that rate for each thread in it.
+const LONGEST_QUEUE: u64 = 8;
+
+/// How often a sampled thread has got the GVL.
+static TURNS: Word = Word::new();
+
 pub fn on_gvl_event(slot: SlotId, event: GvlEvent) {
     match event {
         // Ruby reports some releases twice.
         GvlEvent::Released if slot.released_at.get() == 0 => slot.released_at.set(clock::monotonic()),
-        GvlEvent::Wanted if slot.wanted_at.get() == 0 => slot.wanted_at.set(clock::monotonic()),
+        GvlEvent::Wanted if slot.wanted_at.get() == 0 => {
+            slot.wanted_at.set(clock::monotonic());
+            slot.turns_when_wanted.set(TURNS.get());
+        }
         GvlEvent::Acquired => acquired(slot),
         GvlEvent::ThreadExited => end(slot),
         GvlEvent::Released | GvlEvent::Wanted => {}
@@ -107,6 +116,7 @@ fn acquired(slot: SlotId) {
         both => both,
     };
     now_holds_gvl(slot, now);
+    TURNS.set(TURNS.get() + 1);
     if now.saturating_sub(released_at) >= SHORTEST_WAIT_NS {
         process::keep_errno(|| record_own(slot, &Absence::measure(slot, released_at, wanted_at, now), now));
     }
@@ -118,11 +128,12 @@ fn acquired(slot: SlotId) {
 
 fn record_own(slot: SlotId, absence: &Absence, now: u64) {
     let period = ticks::affordable_period(slot);
+    let place_in_queue = TURNS.get().saturating_sub(slot.turns_when_wanted.get()).clamp(1, LONGEST_QUEUE);
     let weigh = |state, ns| {
-        let thinner = match state {
-            State::Blocked => &slot.blocked_thinner,
-            State::GvlWait => &slot.gvl_wait_thinner,
-            _ => &slot.tick_thinner,
+        let (thinner, period) = match state {
+            State::Blocked => (&slot.blocked_thinner, period),
+            State::GvlWait => (&slot.gvl_wait_thinner, period * place_in_queue),
+            _ => (&slot.tick_thinner, period),
         };
         thinner.thin(|thinner| thinner.offer_wait(ns, period, now))
     };

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use magnus::rb_sys::AsRawId;
+use magnus::rb_sys::{AsRawId, AsRawValue};
 use magnus::value::LazyId;
 use magnus::{Error, RArray, RString, Ruby, Value, prelude::*};
 use stackprof_linux::Tid;
@@ -13,6 +13,9 @@ use super::{Object, from_ruby_text};
 /// The fiber-local variable in which `with_labels` keeps the labels.
 pub const LABELS_KEY: &str = "stackprof_rs_labels";
 
+static NAME: LazyId = LazyId::new("name");
+static NATIVE_THREAD_ID: LazyId = LazyId::new("native_thread_id");
+static STATUS: LazyId = LazyId::new("status");
 static LABELS_ID: OnceLock<rb_sys::ID> = OnceLock::new();
 
 pub(super) fn prepare(ruby: &Ruby) {
@@ -44,15 +47,18 @@ pub fn ended_silently(_thread: Object) -> bool {
 }
 
 /// Calls Thread's own method: a subclass may well have a `name` or a `status` that means something else.
-fn ask<T: magnus::TryConvert>(ruby: &Ruby, thread: Value, method: &str) -> Result<T, Error> {
+fn ask<T: magnus::TryConvert>(ruby: &Ruby, thread: Value, method: &LazyId) -> Result<T, Error> {
     static INSTANCE_METHOD: LazyId = LazyId::new("instance_method");
     static BIND_CALL: LazyId = LazyId::new("bind_call");
-    let method: Value = ruby.class_thread().funcall(*INSTANCE_METHOD, (ruby.sym_new(method),))?;
+    if thread.class().as_raw() == ruby.class_thread().as_raw() {
+        return thread.funcall(**method, ());
+    }
+    let method: Value = ruby.class_thread().funcall(*INSTANCE_METHOD, (LazyId::get_inner_with(method, ruby),))?;
     method.funcall(*BIND_CALL, (thread,))
 }
 
 pub fn name(ruby: &Ruby, thread: Value) -> Result<Option<String>, Error> {
-    let name = RString::from_value(ask(ruby, thread, "name")?).map(|name| from_ruby_text(ruby, name));
+    let name = RString::from_value(ask(ruby, thread, &NAME)?).map(|name| from_ruby_text(ruby, name));
     Ok(name.or_else(|| (Object::of(thread) == main(ruby)).then(|| "main".into())))
 }
 
@@ -79,10 +85,10 @@ pub fn describe(ruby: &Ruby, thread: Value) -> Result<Option<Living>, Error> {
     if object == current(ruby) {
         return Ok(Some(Living { thread: object, tid: process::current_tid(), wants_gvl: false }));
     }
-    let tid: Option<Tid> = ask(ruby, thread, "native_thread_id")?;
+    let tid: Option<Tid> = ask(ruby, thread, &NATIVE_THREAD_ID)?;
     let tid = tid.filter(|&tid| tid > 0 && clock::thread_cpu(tid).is_some());
     // After a fork, older Rubies still give the main thread's id in the parent.
     let tid = tid.or((object == main(ruby)).then(|| std::process::id() as Tid));
-    let status = RString::from_value(ask(ruby, thread, "status")?).map(|status| from_ruby_text(ruby, status));
+    let status = RString::from_value(ask(ruby, thread, &STATUS)?).map(|status| from_ruby_text(ruby, status));
     Ok(tid.zip(status).map(|(tid, status)| Living { thread: object, tid, wants_gvl: status == "run" }))
 }
