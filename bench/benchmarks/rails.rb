@@ -9,6 +9,11 @@ class RailsLoad
   CLIENTS = 5
   PATHS = %w[/posts /posts].freeze
 
+  # What stays on in production.
+  ALWAYS_ON = Bench::Profiler.new(
+    start: ->(hz) { StackprofRs::StackRecorder.new.start(frequency: hz) }, stop: :stop.to_proc
+  )
+
   def initialize
     require_relative "../../examples/rails_app/config/environment"
     require "puma"
@@ -72,7 +77,10 @@ Bench.define("rails") do
   missing = %w[railties activerecord sqlite3 puma].select { |name| Gem::Specification.find_all_by_name(name).empty? }
   next puts("  not measured: this Ruby lacks #{missing.join(", ")}") if missing.any?
 
-  added = installed.to_h { |name| [name, isolated(name) { |profiler| RailsLoad.new.overhead(profiler) }] }
+  added = installed.to_h do |name|
+    chosen = RailsLoad::ALWAYS_ON if name == :stackprof_rs
+    [name, isolated(name) { |profiler| RailsLoad.new.overhead(chosen || profiler) }]
+  end
   added.each { |name, (mean, margin)| puts format("  %-14s %10.3f %%  (95%% margin %.3f)", name, mean, margin) }
   target("%", added[:stackprof_rs].first, 1)
 end

@@ -53,6 +53,7 @@ impl Word {
 macro_rules! slot {
     ($($(#[$doc:meta])* $field:ident,)*) => {
         /// Times are CLOCK_MONOTONIC, and 0 is "not now".
+        #[repr(C, align(64))]
         pub struct Slot {
             $($(#[$doc])* pub $field: Word,)*
         }
@@ -70,12 +71,24 @@ macro_rules! slot {
 }
 
 slot! {
+    // What each GVL event touches comes first, to share a cache line.
+    ended_at,
+    released_at,
+    wanted_at,
+    acquired_at,
+    /// `waits::TURNS` when it began to want the GVL.
+    turns_when_wanted,
+    ticks_while_released,
+    /// Wall time less CPU time less GVL waits, when the CPU clock was last read. Its growth is time spent blocked.
+    unexplained_ns,
+    gvl_wait_thinner,
+    blocked_thinner,
+
     /// Tells this thread's records from those of the slot's last tenant.
     serial,
     /// The Ruby hash of the running fiber's labels.
     labels,
     period_ns,
-    ended_at,
     cpu_at_end_ns,
 
     tick_thinner,
@@ -98,17 +111,6 @@ slot! {
     walk_cost_ns,
     gc_count_at_walk,
     gc_began_at,
-
-    released_at,
-    wanted_at,
-    acquired_at,
-    /// `waits::TURNS` when it began to want the GVL.
-    turns_when_wanted,
-    ticks_while_released,
-    blocked_thinner,
-    gvl_wait_thinner,
-    /// Wall time less CPU time less GVL waits, when the CPU clock was last read. Its growth is time spent blocked.
-    unexplained_ns,
 }
 
 static SLOTS: [Slot; MAX_THREADS] = [const { Slot::new() }; MAX_THREADS];

@@ -6,7 +6,7 @@
 use stackprof_linux::sys::{clock, process};
 use stackprof_profile::model::State;
 
-use super::flags::{JOB_WANTED_SOON, LAST_ACQUIRER, WITHOUT_SIGNALS};
+use super::flags::{JOB_WANTED_SOON, LAST_ACQUIRER, TIMELINE, WITHOUT_SIGNALS};
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{Slot, SlotId, Word};
 use super::ticks;
@@ -127,13 +127,14 @@ fn acquired(slot: SlotId) {
 }
 
 fn record_own(slot: SlotId, absence: &Absence, now: u64) {
-    let period = ticks::affordable_period(slot);
+    // Totals over a long window need fewer samples of short waits than a timeline does.
+    let period = ticks::affordable_period(slot) * if TIMELINE.get() { 1 } else { 2 };
     let place_in_queue = TURNS.get().saturating_sub(slot.turns_when_wanted.get()).clamp(1, LONGEST_QUEUE);
     let weigh = |state, ns| {
         let (thinner, period) = match state {
             State::Blocked => (&slot.blocked_thinner, period),
             State::GvlWait => (&slot.gvl_wait_thinner, period * place_in_queue),
-            _ => (&slot.tick_thinner, period),
+            _ => (&slot.tick_thinner, ticks::affordable_period(slot)),
         };
         thinner.thin(|thinner| thinner.offer_wait(ns, period, now))
     };
