@@ -2,7 +2,7 @@ AllCops:
   TargetRubyVersion: 3.1
   NewCops: enable
   SuggestExtensions: false
-  Exclude: [target/**/*, tmp/**/*]
+  Exclude: [node_modules/**/*, target/**/*, tmp/**/*]
 
 Style/StringLiterals:
   EnforcedStyle: double_quotes

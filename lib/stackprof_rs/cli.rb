@@ -3,14 +3,15 @@
 require "optparse"
 require_relative "core"
 require_relative "cli/command"
-require_relative "cli/doctor"
-require_relative "cli/report"
-require_relative "cli/run"
 
 module StackprofRs
   # The `stackprof-rs` command.
   module CLI
-    COMMANDS = { "run" => Run, "report" => Report, "doctor" => Doctor }.freeze
+    NAMES = %w[run stat trace report view convert merge diff doctor].select { File.exist?("#{__dir__}/cli/#{_1}.rb") }
+    COMMANDS = NAMES.to_h do |name|
+      require_relative "cli/#{name}"
+      [name, const_get(name.capitalize)]
+    end.freeze
     USAGE = <<~TEXT.freeze
       Usage: stackprof-rs COMMAND [options]
 

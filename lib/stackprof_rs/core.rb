@@ -18,6 +18,7 @@ require_relative "session"
 require_relative "recording"
 require_relative "stack_recorder"
 require_relative "capabilities"
+require_relative "slow_calls"
 
 # A sampling profiler. See the README.
 module StackprofRs

@@ -1,0 +1,7 @@
+//! What slow-call capture adds to `Native`.
+
+use magnus::{Error, RModule, Ruby};
+
+pub fn define(_ruby: &Ruby, _native: RModule) -> Result<(), Error> {
+    Ok(())
+}
