@@ -2,6 +2,7 @@
 
 require_relative "profile/records"
 require_relative "profile/input"
+require_relative "profile/choice"
 
 module StackprofRs
   # A finished profile. It never changes, so any thread may read it.
@@ -61,6 +62,21 @@ module StackprofRs
     # In seconds.
     def duration = @native.duration_ns&.fdiv(1_000_000_000)
 
+    # Each label's name, with the values that it has on some sample.
+    def labels = @native.labels
+
+    # The samples that have all of these labels and are on such a thread, which is given by name or id. Each choice is a
+    # value, a Regexp, or an Array of alternatives. A label's nil stands for samples without it.
+    def filter(labels: {}, thread: nil)
+      Profile.new(@native.filter(Choice.labels(labels, @native), thread.nil? ? nil : Choice.threads(thread, @native)))
+    end
+
+    # The sum of this and the others, in the metrics that all of them have. Pass them all at once: that is linear.
+    def merge(*others) = Profile.new(@native.merge(others.flatten.map { |other| native_of(other, "merge") }))
+
+    # This less the baseline: a Profile whose values are changes.
+    def diff(baseline) = Profile.new(@native.diff(native_of(baseline, "diff")))
+
     # Gzipped bytes.
     def to_pprof = @native.to_pprof
 
@@ -79,7 +95,15 @@ module StackprofRs
 
     def inspect = "#<#{self.class} #{metrics.map { |metric| "#{metric}=#{total(metric)}" }.join(" ")}>"
 
+    protected
+
+    attr_reader :native
+
     private
+
+    def native_of(other, method)
+      other.is_a?(Profile) ? other.native : raise(ArgumentError, "#{method} needs a Profile, not #{other.class}")
+    end
 
     def index_of(metric)
       raise ArgumentError, "metric must be a Symbol, not #{metric.inspect}" unless metric.respond_to?(:to_sym)

@@ -1,6 +1,7 @@
 //! Readers and writers. No format knows of another.
 
 pub mod pprof;
+pub mod tef;
 pub mod text;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

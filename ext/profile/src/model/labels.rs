@@ -5,6 +5,8 @@ use crate::Interner;
 pub const THREAD_ID_LABEL: &str = "thread_id";
 pub const THREAD_NAME_LABEL: &str = "thread_name";
 pub const STATE_LABEL: &str = "state";
+/// pprof's mark on the samples that a difference subtracts.
+pub const BASELINE_LABEL: &str = "pprof::base";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
@@ -74,6 +76,16 @@ impl LabelSets {
 
     pub fn get(&self, id: LabelSetId) -> &[(String, String)] {
         id.0.checked_sub(1).map_or(&[], |index| &self.sets[index as usize])
+    }
+
+    /// By id, from the empty set on.
+    pub fn iter(&self) -> impl Iterator<Item = &[(String, String)]> {
+        std::iter::once(&[][..]).chain(self.sets.iter().map(Vec::as_slice))
+    }
+
+    /// By id, whether the set marks a sample as the baseline's.
+    pub fn baseline_marks(&self) -> impl Iterator<Item = bool> {
+        self.iter().map(|labels| labels.iter().any(|(name, _)| name == BASELINE_LABEL))
     }
 
     pub fn contains(&self, id: LabelSetId) -> bool {

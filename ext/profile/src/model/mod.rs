@@ -7,7 +7,10 @@ mod validate;
 
 use std::collections::BTreeMap;
 
-pub use labels::{LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL};
+use crate::{Interner, OrderedMap};
+pub use labels::{
+    BASELINE_LABEL, LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL,
+};
 pub use samples::{Sample, SampleKey, Samples};
 pub use stacks::{Frame, FrameId, Function, FunctionId, StackId, Stacks};
 pub use validate::Invalid;
@@ -28,7 +31,7 @@ pub struct Profile {
     pub metadata: serde_json::Map<String, serde_json::Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
     pub name: String,
     pub unit: String,
@@ -102,6 +105,21 @@ impl Profile {
     /// Wider than a value, so that no file can overflow it.
     pub fn total(&self, metric: usize) -> i128 {
         self.samples.iter().map(|sample| i128::from(sample.values[metric])).sum()
+    }
+
+    /// Whether it is one profile less another.
+    pub fn is_difference(&self) -> bool {
+        self.label_sets.baseline_marks().any(|marked| marked)
+    }
+
+    /// Every value that each label has on some sample, in the order of their first use.
+    pub fn label_values(&self) -> OrderedMap<&str, Interner<std::borrow::Cow<'_, str>>> {
+        let contexts: Interner<_> = self.samples.iter().map(|sample| sample.key.without_stack()).collect();
+        let mut values = OrderedMap::<_, Interner<_>>::default();
+        for (name, value) in contexts.into_iter().flat_map(|key| self.labels_of(key)) {
+            values.entry(name).or_default().insert(value);
+        }
+        values
     }
 
     /// A sample's labels as formats show them: thread, state, then the user's own.

@@ -13,6 +13,13 @@ pub struct SampleKey {
     pub state: Option<State>,
 }
 
+impl SampleKey {
+    /// The thread, state and labels alone, which many samples share.
+    pub fn without_stack(self) -> Self {
+        Self { stack: StackId::EMPTY, ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample<'a> {
     pub key: SampleKey,

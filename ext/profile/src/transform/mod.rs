@@ -1,7 +1,14 @@
 //! Questions asked of a profile, and profiles made from others.
 
+mod copy;
+mod diff;
+mod filter;
 mod gc_spans;
+mod merge;
 mod top;
 
+pub use diff::diff;
+pub use filter::{Filter, filter};
 pub use gc_spans::{GC_SPAN, estimate_gc_spans};
+pub use merge::{Mismatch, merge};
 pub use top::{TopRow, top};

@@ -13,7 +13,7 @@ pub struct TopRow<'a> {
     pub total_value: i128,
 }
 
-/// The `limit` functions with the greatest self value, then total value.
+/// The `limit` functions with the greatest self value, then total value. In a difference, a fall ranks like a rise.
 pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
     let stacks = &profile.stacks;
     let mut by_stack = vec![0i128; stacks.node_count() + 1];
@@ -37,7 +37,7 @@ pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
     }
 
     rows.retain(|row| row.self_value != 0 || row.total_value != 0);
-    rows.sort_by_key(|row| (Reverse(row.self_value), Reverse(row.total_value), &row.function.name));
+    rows.sort_by_key(|row| (Reverse(row.self_value.abs()), Reverse(row.total_value.abs()), &row.function.name));
     rows.truncate(limit);
     rows
 }

@@ -5,13 +5,16 @@ use magnus::{function, method, prelude::*};
 use stackprof_profile::format::pprof;
 use stackprof_profile::format::text::Report;
 use stackprof_profile::model::{Function, Profile};
-use stackprof_profile::transform::top;
+use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
 use super::{error, json, symbol_hash};
 use crate::vm;
 
 /// Frame ids, values, labels and Unix time.
 type SampleFields = (RArray, RArray, RHash, Option<i64>);
+
+/// Names, each with the values that it may have.
+type LabelChoices = Vec<(String, Vec<Option<String>>)>;
 
 #[derive(TypedData)]
 #[magnus(class = "StackprofRs::Native::Profile", free_immediately, size)]
@@ -38,6 +41,11 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
     class.define_method("to_pprof", method!(|ruby: &Ruby, this: &NativeProfile| encode(ruby, &this.0), 0))?;
     class.define_method("report", method!(NativeProfile::report, 3))?;
+    class.define_method("filter", method!(NativeProfile::filter, 2))?;
+    class.define_method("merge", method!(NativeProfile::merge, 1))?;
+    class.define_method("diff", method!(NativeProfile::diff, 1))?;
+    class.define_method("labels", method!(NativeProfile::labels, 0))?;
+    class.define_method("threads", method!(NativeProfile::threads, 0))?;
     class.define_method("metrics", method!(NativeProfile::metrics, 0))?;
     class.define_method("default_metric", method!(|this: &NativeProfile| this.0.default_metric, 0))?;
     class.define_method("total", method!(NativeProfile::total, 1))?;
@@ -83,6 +91,45 @@ impl NativeProfile {
     fn report(ruby: &Ruby, this: &Self, metric: usize, limit: usize, base: Option<RString>) -> Result<String, Error> {
         let (metric, base) = (this.checked(ruby, metric)?, base.map(|base| vm::from_ruby_text(ruby, base)));
         Ok(Report { profile: &this.0, metric, limit, base_folder: base.as_deref() }.to_string())
+    }
+
+    fn filter(ruby: &Ruby, this: &Self, labels: LabelChoices, threads: Option<Vec<u32>>) -> Self {
+        let labels = labels.into_iter().map(|(name, values)| (name, values.into_iter().collect())).collect();
+        let filter = Filter { labels, threads: threads.map(|threads| threads.into_iter().collect()) };
+        Self::new(vm::gvl::without(ruby, || transform::filter(&this.0, &filter)))
+    }
+
+    /// The caller holds on to the profiles in `others`.
+    fn merge(ruby: &Ruby, this: &Self, others: RArray) -> Result<Self, Error> {
+        let others = others.into_iter().map(|other| <&Self>::try_convert(other).map(|other| &other.0));
+        let others: Vec<&Profile> = others.collect::<Result<_, _>>()?;
+        Self::combined(ruby, "merge", || transform::merge(&this.0, &others))
+    }
+
+    fn diff(ruby: &Ruby, this: &Self, baseline: &Self) -> Result<Self, Error> {
+        Self::combined(ruby, "compare", || transform::diff(&this.0, &baseline.0))
+    }
+
+    fn combined(
+        ruby: &Ruby,
+        verb: &str,
+        work: impl FnOnce() -> Result<Profile, Mismatch> + Send,
+    ) -> Result<Self, Error> {
+        let refusal = |cause| Error::new(ruby.exception_arg_error(), format!("cannot {verb} these profiles: {cause}"));
+        vm::gvl::without(ruby, work).map(Self::new).map_err(refusal)
+    }
+
+    fn labels(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
+        let labels = this.0.label_values().into_iter();
+        symbol_hash(
+            ruby,
+            labels.map(|(name, values)| (name, ruby.ary_from_iter(values.iter().map(AsRef::<str>::as_ref)))),
+        )
+    }
+
+    /// Id and name, by index.
+    fn threads(ruby: &Ruby, this: &Self) -> RArray {
+        ruby.ary_from_iter(this.0.threads.iter().map(|thread| (thread.tid, thread.name.as_deref())))
     }
 
     fn metrics(ruby: &Ruby, this: &Self) -> RArray {

@@ -1,0 +1,110 @@
+//! Copies stacks, labels and threads from one profile into another, each once and only when it is asked for.
+
+use crate::Interner;
+use crate::model::{
+    Frame, FrameId, Function, FunctionId, LabelSetId, Profile, SampleKey, Samples, Span, StackId, Thread, ThreadId,
+};
+
+/// A profile that is being made from others.
+pub(super) struct Target {
+    pub profile: Profile,
+    threads: Interner<Thread>,
+}
+
+impl Target {
+    /// `header` has no stacks or samples yet.
+    pub fn new(header: Profile) -> Self {
+        Self {
+            profile: Profile { samples: Samples::new(header.metrics.len()), ..header },
+            threads: Interner::default(),
+        }
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        self.threads.insert_full(thread).0 as ThreadId
+    }
+
+    pub fn finish(self) -> Profile {
+        Profile { threads: self.threads.into_iter().collect(), ..self.profile }
+    }
+}
+
+pub(super) struct Copier<'a> {
+    source: &'a Profile,
+    /// If there are any, these stand in for the source's functions, and frames lose their lines.
+    stand_ins: Option<Vec<&'a Function>>,
+    // The copies made so far, by the source's ids.
+    functions: Vec<Option<FunctionId>>,
+    stacks: Vec<Option<StackId>>,
+    labels: Vec<Option<LabelSetId>>,
+    threads: Vec<Option<ThreadId>>,
+    path: Vec<(StackId, FrameId)>,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(source: &'a Profile) -> Self {
+        let mut stacks = vec![None; source.stacks.node_count() + 1];
+        stacks[0] = Some(StackId::EMPTY);
+        Self {
+            source,
+            stand_ins: None,
+            functions: vec![None; source.stacks.functions().len()],
+            stacks,
+            labels: vec![None; source.label_sets.iter().count()],
+            threads: vec![None; source.threads.len()],
+            path: Vec::new(),
+        }
+    }
+
+    /// `stand_ins` has one function for each of the source's.
+    pub fn without_lines(source: &'a Profile, stand_ins: Vec<&'a Function>) -> Self {
+        Self { stand_ins: Some(stand_ins), ..Self::new(source) }
+    }
+
+    pub fn key(&mut self, target: &mut Target, key: SampleKey) -> SampleKey {
+        SampleKey {
+            stack: self.stack(target, key.stack),
+            thread: self.thread(target, key.thread),
+            labels: self.labels(target, key.labels),
+            state: key.state,
+        }
+    }
+
+    pub fn span(&mut self, target: &mut Target, span: &Span) -> Span {
+        let (thread, attributes) = (self.thread(target, span.thread), self.labels(target, span.attributes));
+        Span { thread, attributes, ..span.clone() }
+    }
+
+    pub fn stack(&mut self, target: &mut Target, mut stack: StackId) -> StackId {
+        while let Some((caller, frame)) = self.source.stacks.pop(stack).filter(|_| self.copy_of(stack).is_none()) {
+            self.path.push((stack, frame));
+            stack = caller;
+        }
+        let mut copy = self.copy_of(stack).unwrap_or(StackId::EMPTY);
+        while let Some((original, frame)) = self.path.pop() {
+            let Frame { function, line } = self.source.stacks.frame(frame);
+            let function = self.function(target, function as usize);
+            copy = target.profile.stacks.push_call(copy, function, line.filter(|_| self.stand_ins.is_none()));
+            self.stacks[original.0 as usize] = Some(copy);
+        }
+        copy
+    }
+
+    fn copy_of(&self, stack: StackId) -> Option<StackId> {
+        self.stacks[stack.0 as usize]
+    }
+
+    fn function(&mut self, target: &mut Target, id: usize) -> FunctionId {
+        let function = self.stand_ins.as_ref().map_or(&self.source.stacks.functions()[id], |all| all[id]);
+        *self.functions[id].get_or_insert_with(|| target.profile.stacks.intern_named(function))
+    }
+
+    fn labels(&mut self, target: &mut Target, id: LabelSetId) -> LabelSetId {
+        let labels = self.source.label_sets.get(id);
+        *self.labels[id.0 as usize].get_or_insert_with(|| target.profile.label_sets.intern(labels))
+    }
+
+    fn thread(&mut self, target: &mut Target, id: ThreadId) -> ThreadId {
+        *self.threads[id as usize].get_or_insert_with(|| target.thread(self.source.threads[id as usize].clone()))
+    }
+}

@@ -1,0 +1,51 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  class Profile
+    # Turns what `filter` is given into the exact labels and threads that a profile has.
+    module Choice
+      class << self
+        def labels(choices, native)
+          raise ArgumentError, "labels must be a Hash, not #{choices.inspect}" unless choices.is_a?(Hash)
+
+          known = choices.empty? ? {} : native.labels
+          choices.map do |name, choice|
+            name = text(name)
+            patterns = patterns(choice)
+            [name, [nil, *known[name.to_sym]].select { |value| match?(patterns, value) }]
+          end
+        end
+
+        def threads(choice, native)
+          patterns = patterns(choice.is_a?(Thread) ? id_of(choice) : choice).compact
+          threads = native.threads
+          threads.each_index.select do |index|
+            id, name = threads[index]
+            match?(patterns, name) || patterns.include?(id&.to_s)
+          end
+        end
+
+        private
+
+        def id_of(thread)
+          thread.native_thread_id || thread.name or
+            raise ArgumentError, "thread has ended and has no name; give the native_thread_id that it had"
+        end
+
+        def patterns(choice)
+          (choice.is_a?(Array) ? choice : [choice]).map { |one| one.nil? || one.is_a?(Regexp) ? one : text(one) }
+        end
+
+        def match?(patterns, value) = patterns.any? { |one| one.is_a?(Regexp) ? one.match?(value) : one == value }
+
+        # As the profile keeps text: UTF-8, with \xNN for a byte that means nothing.
+        def text(object)
+          text = Text.of(object).dup
+          text.force_encoding(Encoding::UTF_8) if [Encoding::BINARY, Encoding::US_ASCII].include?(text.encoding)
+          text.encode(Encoding::UTF_8).scrub { |bytes| bytes.each_byte.map { |byte| format("\\x%02X", byte) }.join }
+        end
+      end
+    end
+    private_constant :Choice
+  end
+end
