@@ -3,20 +3,24 @@
 module StackprofRs
   # What stands in the way of each feature here, and how to remove it.
   module Capabilities
-    SAMPLER = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads].freeze
-    NOT_BUILT = [*Options::UNSUPPORTED, :hardware_counters].freeze
+    BUILT = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters].freeze
+    NOT_BUILT = Options::UNSUPPORTED
     NOT_BUILT_REASON = "not in this release"
 
     class << self
       # nil where nothing does.
       def obstacles
-        return (SAMPLER + NOT_BUILT).to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
+        return (BUILT + NOT_BUILT).to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
 
         machine = Native.machine
-        { **of_kernel(machine), **of_ruby(machine), **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
+        { **of_kernel(machine), **of_ruby(machine), **by_trial, **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
       end
 
       private
+
+      def by_trial
+        { hardware_counters: Collector.start(measure_overhead: false).stop.unavailable[:instruction_count] }
+      end
 
       def of_kernel(machine)
         timer_error, perf_error, tick_hz = machine.values_at(:timer_error, :perf_error, :tick_hz)

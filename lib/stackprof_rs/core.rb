@@ -17,6 +17,7 @@ require_relative "profile"
 require_relative "session"
 require_relative "recording"
 require_relative "stack_recorder"
+require_relative "collector"
 require_relative "capabilities"
 require_relative "slow_calls"
 
@@ -61,6 +62,13 @@ module StackprofRs
           Native.add_span(Text.of(kind), start_ns, end_ns, Text.pairs(attributes).compact)
         end
       end
+    end
+
+    # Counts what the block costs the calling thread. The Counter's `value` is the block's.
+    def collector(measure_overhead: true, events: [], &block)
+      raise ArgumentError, "collector needs a block; without one, use Collector.start" unless block
+
+      Collector.send(:around, measure_overhead, events, &block)
     end
 
     # Whether each feature works here.

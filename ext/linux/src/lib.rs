@@ -1,5 +1,6 @@
 //! What the profiler needs from the kernel. Knows nothing of Ruby.
 
+pub mod counters;
 pub mod procfs;
 #[allow(unsafe_code)]
 pub mod sys;

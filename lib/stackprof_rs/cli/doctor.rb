@@ -20,7 +20,8 @@ module StackprofRs
         gvl: "GVL waits apart from blocked time",
         gc_spans: "exact GC pauses on the timeline",
         line_numbers: "the line of each frame",
-        all_threads: "every thread of the main Ractor"
+        all_threads: "every thread of the main Ractor",
+        hardware_counters: "instructions, cycles, branch and cache misses"
       }.freeze
       TRIAL_CPU_SECONDS = 0.2
 
@@ -38,8 +39,8 @@ module StackprofRs
       end
 
       def feature(name, meaning, obstacle)
-        line = "#{obstacle ? "no " : "yes"}  #{name.to_s.ljust(16)}#{meaning}"
-        obstacle ? "#{line}\n#{" " * 21}#{obstacle}" : line
+        line = "#{obstacle ? "no " : "yes"}  #{name.to_s.ljust(19)}#{meaning}"
+        obstacle ? "#{line}\n#{" " * 24}#{obstacle}" : line
       end
 
       def trial

@@ -2,13 +2,19 @@
 
 pub mod clock;
 mod cpu_timer;
+pub mod own_work;
+mod perf_descriptor;
+mod perf_group;
 pub mod process;
 mod task_clock;
 pub mod tick_signal;
+mod usage;
 mod wakeup;
 
 pub use cpu_timer::CpuTimer;
+pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};
 pub use task_clock::TaskClock;
+pub use usage::Usage;
 pub use wakeup::Wakeup;
 
 fn check(result: libc::c_int) -> std::io::Result<libc::c_int> {

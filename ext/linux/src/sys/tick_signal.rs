@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::own_work;
 use super::process::keep_errno;
 
 /// In order of preference. SIGURG is ignored by default, so a host that resets every handler is not killed by it.
@@ -101,6 +102,7 @@ extern "C" fn handle(_signal: i32, info: *mut libc::siginfo_t, context: *mut c_v
         POLL_IN => Source::TaskClock,
         _ => return,
     };
+    own_work::tick_began(context.addr().min(info.addr()));
     // SAFETY: with SA_SIGINFO the third argument is the interrupted thread's `ucontext_t`.
     let blocked =
         unsafe { libc::sigismember(&raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask, libc::SIGSEGV) };

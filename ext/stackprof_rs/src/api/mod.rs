@@ -1,6 +1,7 @@
 //! `StackprofRs::Native`, the private module that the Ruby side calls. Arguments arrive already checked.
 
 mod calls;
+mod counters;
 mod json;
 mod machine;
 mod profile;
@@ -21,6 +22,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     native.define_singleton_method("add_span", function!(add_span, 4))?;
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
     calls::define(ruby, native)?;
+    counters::define(ruby, native)?;
     profile::define(ruby, native)?;
     subscription::define(ruby, native)
 }

@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use magnus::Ruby;
 use magnus::rb_sys::AsRawValue;
-use magnus::value::ReprValue;
+use magnus::value::{LazyId, ReprValue};
+use magnus::{Error, Ruby};
 use rb_sys::VALUE;
 
 use super::{Object, contain_panic};
@@ -20,6 +20,38 @@ pub fn is_running() -> bool {
 pub fn count() -> u64 {
     // SAFETY: reads a counter of the VM.
     unsafe { rb_sys::rb_gc_count() as u64 }
+}
+
+/// What the whole process has done so far.
+#[derive(Clone, Copy)]
+pub struct Totals {
+    pub allocations: u64,
+    pub collections: u64,
+    /// `None` while Ruby does not time collections.
+    pub gc_ns: Option<u64>,
+}
+
+impl Totals {
+    /// Counts allocations last, because asking for the time may make some.
+    pub fn before(ruby: &Ruby) -> Result<Self, Error> {
+        Ok(Self { gc_ns: total_time(ruby)?, collections: count(), allocations: allocations(ruby)? })
+    }
+
+    pub fn after(ruby: &Ruby) -> Result<Self, Error> {
+        Ok(Self { allocations: allocations(ruby)?, collections: count(), gc_ns: total_time(ruby)? })
+    }
+}
+
+fn allocations(ruby: &Ruby) -> Result<u64, Error> {
+    static KEY: LazyId = LazyId::new("total_allocated_objects");
+    ruby.gc_stat(magnus::StaticSymbol::from(LazyId::get_inner_with(&KEY, ruby))).map(|total| total as u64)
+}
+
+fn total_time(ruby: &Ruby) -> Result<Option<u64>, Error> {
+    static IS_MEASURED: LazyId = LazyId::new("measure_total_time");
+    static TOTAL_TIME: LazyId = LazyId::new("total_time");
+    let gc = ruby.module_gc();
+    gc.funcall::<_, _, bool>(*IS_MEASURED, ())?.then(|| gc.funcall(*TOTAL_TIME, ())).transpose()
 }
 
 /// Tells Ruby of memory that an object has gained or freed outside its heap. Needs the GVL.

@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+require_relative "counter"
+require_relative "event_set"
+
+module StackprofRs
+  # Counters that are running on the thread that started them. It takes no Mutex, so it works in a trap handler.
+  class Collector
+    class << self
+      def start(measure_overhead: true, events: [])
+        set = EventSet.of(events)
+        overhead = set.overhead(:start) { start(measure_overhead: false, events:).stop } if wanted?(measure_overhead)
+        new(set, overhead)
+      end
+
+      private
+
+      def around(measure_overhead, events)
+        set = EventSet.of(events)
+        overhead = set.overhead(:around) { around(false, events) { nil } } if wanted?(measure_overhead)
+        collector = new(set, overhead)
+        begin
+          value = yield
+        ensure
+          counter = collector.send(:finish, value)
+        end
+        counter
+      end
+
+      def wanted?(measure_overhead)
+        return measure_overhead if [true, false].include?(measure_overhead)
+
+        raise ArgumentError, "measure_overhead must be true or false, not #{measure_overhead.inspect}"
+      end
+    end
+    private_class_method :new
+
+    def initialize(set, overhead)
+      @events = set.names
+      @overhead = overhead
+      @stop = nil
+      @measurement = set.measurement
+      @measurement.start
+    end
+
+    # Returns the Counter; the same one every time.
+    def stop = @stop ||= finish(nil)
+
+    def inspect = "#<#{self.class} #{@stop ? "stopped" : "running"}>"
+
+    private
+
+    def finish(value) = Counter.new(@events, @measurement.stop(@overhead), @measurement, value)
+  end
+end
