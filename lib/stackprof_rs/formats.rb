@@ -4,7 +4,7 @@ module StackprofRs
   # Which format a file name or a `format:` means.
   module Formats
     # The Profile method that writes each format.
-    WRITERS = { pprof: :to_pprof, text: :to_s }.freeze
+    WRITERS = { pprof: :to_pprof, html: :to_html, text: :to_s }.freeze
     # Longest first. Some have no writer yet, and must not get pprof under their name.
     EXTENSIONS = {
       ".firefox.json.gz" => :firefox, ".firefox.json" => :firefox, ".folded" => :folded, ".pb.gz" => :pprof,

@@ -80,6 +80,11 @@ module StackprofRs
     # Gzipped bytes.
     def to_pprof = @native.to_pprof
 
+    # The viewer, as one page that asks for nothing else. `source: false` leaves out the text of the app's lines.
+    def to_html(title: nil, metric: nil, source: true)
+      @native.to_html(recorded(metric), title && Text.of(title), source, working_folder)
+    end
+
     # Totals by state, then the top functions.
     def to_s(metric: nil, limit: 20) = @native.report(recorded(metric), rows(limit), working_folder)
 

@@ -5,6 +5,7 @@
 pub mod format;
 pub mod model;
 pub mod recorder;
+pub mod source;
 pub mod transform;
 
 /// A set whose members keep the index at which they were first inserted.

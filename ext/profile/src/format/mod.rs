@@ -1,5 +1,6 @@
 //! Readers and writers. No format knows of another.
 
+pub mod html;
 pub mod pprof;
 pub mod tef;
 pub mod text;

@@ -1,6 +1,7 @@
 //! The profile: the one value that every source produces and every format consumes.
 
 mod labels;
+mod origin;
 mod samples;
 mod stacks;
 mod validate;
@@ -11,6 +12,7 @@ use crate::{Interner, OrderedMap};
 pub use labels::{
     BASELINE_LABEL, LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL,
 };
+pub use origin::{Origin, short_path};
 pub use samples::{Sample, SampleKey, Samples};
 pub use stacks::{Frame, FrameId, Function, FunctionId, StackId, Stacks};
 pub use validate::Invalid;
@@ -70,6 +72,12 @@ pub struct Span {
     pub attributes: LabelSetId,
 }
 
+impl Span {
+    pub fn signed_duration_ns(&self) -> i64 {
+        self.duration_ns.try_into().unwrap_or(i64::MAX)
+    }
+}
+
 /// When the profile was taken. The two starts name one instant, which anchors monotonic times to the calendar.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
@@ -80,7 +88,12 @@ pub struct Window {
 
 impl Window {
     pub fn unix_ns(&self, monotonic_ns: u64) -> Option<i64> {
-        self.start_unix_ns?.checked_add(monotonic_ns.wrapping_sub(self.start_monotonic_ns) as i64)
+        self.start_unix_ns?.checked_add(self.offset_ns(monotonic_ns))
+    }
+
+    /// From the start.
+    pub fn offset_ns(&self, monotonic_ns: u64) -> i64 {
+        monotonic_ns.wrapping_sub(self.start_monotonic_ns) as i64
     }
 }
 

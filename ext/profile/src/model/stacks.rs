@@ -110,6 +110,25 @@ impl<F: Hash + Eq> Stacks<F> {
         })
     }
 
+    /// The caller and leaf frame of each stack from id 1 on. A caller comes before its callees.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, FrameId)> + ExactSizeIterator {
+        self.nodes.iter().map(|node| (node.caller, node.frame))
+    }
+
+    /// By id, each stack's place in an order that has all its callees right after it.
+    pub fn preorder_ranks(&self) -> Vec<u32> {
+        let mut sizes = vec![1; self.nodes.len() + 1];
+        self.nodes().enumerate().rev().for_each(|(index, (caller, _))| sizes[caller.0 as usize] += sizes[index + 1]);
+        let (mut ranks, mut next_free) = (vec![0], vec![1]);
+        for ((caller, _), size) in self.nodes().zip(&sizes[1..]) {
+            let rank = next_free[caller.0 as usize];
+            next_free[caller.0 as usize] += size;
+            ranks.push(rank);
+            next_free.push(rank + 1);
+        }
+        ranks
+    }
+
     pub fn functions(&self) -> &Interner<F> {
         &self.functions
     }

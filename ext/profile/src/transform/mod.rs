@@ -4,11 +4,15 @@ mod copy;
 mod diff;
 mod filter;
 mod gc_spans;
+mod lines;
 mod merge;
+mod timeline;
 mod top;
 
 pub use diff::diff;
 pub use filter::{Filter, filter};
 pub use gc_spans::{GC_SPAN, estimate_gc_spans};
+pub use lines::{LineValues, Neighborhood, app_lines, neighborhood};
 pub use merge::{Mismatch, merge};
+pub use timeline::{Lane, Slice, lanes};
 pub use top::{TopRow, top};

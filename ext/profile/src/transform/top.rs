@@ -13,14 +13,19 @@ pub struct TopRow<'a> {
     pub total_value: i128,
 }
 
-/// The `limit` functions with the greatest self value, then total value. In a difference, a fall ranks like a rise.
-pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
-    let stacks = &profile.stacks;
-    let mut by_stack = vec![0i128; stacks.node_count() + 1];
+/// The metric's sum for each stack, by id.
+pub(super) fn values_by_stack(profile: &Profile, metric: usize) -> Vec<i128> {
+    let mut by_stack = vec![0; profile.stacks.node_count() + 1];
     for sample in profile.samples.iter() {
         by_stack[sample.key.stack.0 as usize] += i128::from(sample.values[metric]);
     }
+    by_stack
+}
 
+/// The `limit` functions with the greatest self value, then total value. In a difference, a fall ranks like a rise.
+pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
+    let stacks = &profile.stacks;
+    let by_stack = values_by_stack(profile, metric);
     let mut rows: Vec<_> =
         stacks.functions().iter().map(|function| TopRow { function, self_value: 0, total_value: 0 }).collect();
     let mut counted_in = vec![0; rows.len()];

@@ -2,8 +2,8 @@
 
 use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData};
 use magnus::{function, method, prelude::*};
-use stackprof_profile::format::pprof;
 use stackprof_profile::format::text::Report;
+use stackprof_profile::format::{html, pprof};
 use stackprof_profile::model::{Function, Profile};
 use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
@@ -40,6 +40,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.const_set("MAX_BYTES", pprof::MAX_BYTES)?;
     class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
     class.define_method("to_pprof", method!(|ruby: &Ruby, this: &NativeProfile| encode(ruby, &this.0), 0))?;
+    class.define_method("to_html", method!(NativeProfile::html, 4))?;
     class.define_method("report", method!(NativeProfile::report, 3))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
     class.define_method("merge", method!(NativeProfile::merge, 1))?;
@@ -91,6 +92,20 @@ impl NativeProfile {
     fn report(ruby: &Ruby, this: &Self, metric: usize, limit: usize, base: Option<RString>) -> Result<String, Error> {
         let (metric, base) = (this.checked(ruby, metric)?, base.map(|base| vm::from_ruby_text(ruby, base)));
         Ok(Report { profile: &this.0, metric, limit, base_folder: base.as_deref() }.to_string())
+    }
+
+    fn html(
+        ruby: &Ruby,
+        this: &Self,
+        metric: usize,
+        title: Option<RString>,
+        with_source: bool,
+        base: Option<RString>,
+    ) -> Result<String, Error> {
+        let [title, base] = [title, base].map(|text| text.map(|text| vm::from_ruby_text(ruby, text)));
+        let (metric, title, base_folder) = (this.checked(ruby, metric)?, title.as_deref(), base.as_deref());
+        let page = html::Page { profile: &this.0, title, metric, with_source, base_folder };
+        Ok(vm::gvl::without(ruby, || html::write(&page)))
     }
 
     fn filter(ruby: &Ruby, this: &Self, labels: LabelChoices, threads: Option<Vec<u32>>) -> Self {

@@ -1,0 +1,115 @@
+//! The profile as the viewer's script takes it. `viewer/profile.js` has the same shape as a type.
+
+use serde_json::{Map, Value, json};
+
+use super::Page;
+use super::column::{column, steps};
+use crate::model::{Function, Origin, Profile, Sample, SampleKey, State, short_path};
+use crate::source::SourceFile;
+use crate::transform::{Lane, lanes};
+use crate::{Interner, OrderedMap};
+
+pub fn of(page: &Page<'_>) -> Value {
+    let profile = page.profile;
+    let (stacks, stats, lanes) = (&profile.stacks, &profile.stats, lanes(profile));
+    let mut files = OrderedMap::default();
+    let functions: Vec<Value> = stacks.functions().iter().map(|function| describe(function, &mut files)).collect();
+    let mut contexts = Interner::default();
+    let samples = samples(profile, &lanes, &mut contexts);
+    let context = |key: &SampleKey| json!([key.thread, key.state.map(State::name), key.labels.0]);
+    json!({
+        "title": page.title,
+        "metrics": Value::from_iter(profile.metrics.iter().map(|it| json!({ "name": it.name, "unit": it.unit }))),
+        "metric": page.metric,
+        "pid": profile.pid,
+        "startedAtMs": profile.window.start_unix_ns.map(|ns| ns / 1_000_000),
+        "durationNs": profile.window.duration_ns,
+        "requestedHz": stats.requested_hz,
+        "reachedHz": stats.reached_hz,
+        "overheadNs": stats.overhead_ns,
+        "lost": Value::from_iter(stats.lost.iter().map(|loss| json!(loss))),
+        "notes": stats.notes,
+        "metadata": Value::from_iter(profile.metadata.iter().map(|entry| json!(entry))),
+        "files": describe_files(page, &files),
+        "functions": functions,
+        "threads": Value::from_iter(profile.threads.iter().map(|thread| json!([thread.tid, thread.name]))),
+        "labelSets": Value::from_iter(profile.label_sets.iter().map(|labels| json!(labels))),
+        "contexts": Value::from_iter(contexts.iter().map(context)),
+        "frames": {
+            "function": column(stacks.frames().iter().map(|frame| frame.function)),
+            "line": column(stacks.frames().iter().map(|frame| frame.line.unwrap_or(0))),
+        },
+        "stacks": {
+            "callerSteps": steps(std::iter::once(0).chain(stacks.nodes().map(|(caller, _)| caller.0.into()))),
+            "frame": column(std::iter::once(0).chain(stacks.nodes().map(|(_, frame)| frame))),
+        },
+        "samples": samples,
+        "spans": spans(profile, &lanes),
+    })
+}
+
+/// Each path, with a function in it.
+type Files<'a> = OrderedMap<&'a str, &'a Function>;
+
+fn describe<'a>(function: &'a Function, files: &mut Files<'a>) -> Value {
+    let file = function.file.as_deref().map(|file| files.insert_full(file, function).0);
+    let (origin, gem) = match function.origin() {
+        Origin::App => ("app", None),
+        Origin::Gem(name) => ("gem", Some(name)),
+        Origin::Core => ("core", None),
+        Origin::Native => ("native", None),
+        Origin::Synthetic => ("synthetic", None),
+        Origin::Unknown => ("unknown", None),
+    };
+    json!([function.name, file, function.line, origin, gem])
+}
+
+fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {
+    let stacks = &page.profile.stacks;
+    let mut sampled = vec![Vec::new(); files.len()];
+    for frame in stacks.frames() {
+        let file = stacks.functions()[frame.function as usize].file.as_deref();
+        if let Some(index) = file.and_then(|file| files.get_index_of(file)) {
+            sampled[index].extend(frame.line);
+        }
+    }
+    Value::from_iter(files.iter().zip(sampled).map(|((&path, &function), lines)| {
+        let is_quoted = page.with_source && function.origin() == Origin::App && !lines.is_empty();
+        let source = is_quoted.then(|| SourceFile::of(function, page.profile, page.base_folder)).flatten();
+        let quote = |line: u32| Some((line.to_string(), source.as_ref()?.line(line)?.trim_start().into()));
+        json!({
+            "path": path,
+            "short": short_path(path, page.base_folder),
+            "source": lines.into_iter().filter_map(quote).collect::<Map<_, _>>(),
+            "mayDiffer": source.is_some_and(|source| source.may_differ),
+        })
+    }))
+}
+
+/// Those with a time come first, thread by thread.
+fn samples(profile: &Profile, lanes: &[Lane<'_>], contexts: &mut Interner<SampleKey>) -> Value {
+    let slices = || lanes.iter().flat_map(|lane| &lane.slices);
+    let all = || slices().map(|slice| &slice.sample).chain(lanes.iter().flat_map(|lane| &lane.sums));
+    let values = |metric: usize| column(all().map(|sample: &Sample<'_>| sample.values[metric]));
+    json!({
+        "stack": column(all().map(|sample| sample.key.stack.0)),
+        "context": column(all().map(|sample| contexts.insert_full(sample.key.without_stack()).0 as i64)),
+        "values": Value::from_iter((0..profile.metrics.len()).map(values)),
+        "timedByThread": Value::from_iter(lanes.iter().map(|lane| lane.slices.len())),
+        // The start and the end of each, in turn.
+        "edgeSteps": steps(slices().flat_map(|slice| [slice.start_ns, slice.end_ns])),
+    })
+}
+
+fn spans(profile: &Profile, lanes: &[Lane<'_>]) -> Value {
+    let spans = || lanes.iter().flat_map(|lane| &lane.spans);
+    let mut kinds = Interner::default();
+    json!({
+        "kind": column(spans().map(|span| kinds.insert_full(span.kind.as_str()).0 as i64)),
+        "kinds": Value::from_iter(kinds),
+        "thread": column(spans().map(|span| span.thread)),
+        "startSteps": steps(spans().map(|span| profile.window.offset_ns(span.start_ns))),
+        "duration": column(spans().map(|span| span.signed_duration_ns())),
+        "attributes": column(spans().map(|span| span.attributes.0)),
+    })
+}

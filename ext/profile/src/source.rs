@@ -1,0 +1,54 @@
+//! The source files that a profile names, where this machine has them.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::model::{Function, Origin, Profile};
+
+const MAX_BYTES: u64 = 4 << 20;
+const MAX_LINE_CHARS: usize = 200;
+/// A profile can name any path. Only code is shown, so that a report never quotes a key or a password file.
+const EXTENSIONS: &str = "rb rake ru gemspec thor erb haml slim builder jbuilder rabl c cc cpp cxx h hpp rs go";
+
+pub struct SourceFile {
+    lines: Vec<String>,
+    /// It is newer than the profile, or was found in another place.
+    pub may_differ: bool,
+}
+
+impl SourceFile {
+    /// An app's file that is not at its path is looked for under `base_folder`, as for a profile from production.
+    pub fn of(function: &Function, profile: &Profile, base_folder: Option<&str>) -> Option<Self> {
+        let named = Path::new(function.file.as_deref()?);
+        let base = base_folder.filter(|_| function.origin() == Origin::App);
+        let path = std::iter::once(named.to_owned()).chain(moved(named, base)).find(|path| path.is_file())?;
+        let about = path.metadata().ok().filter(|about| (1..=MAX_BYTES).contains(&about.len()))?;
+        let bytes = std::fs::read(&path).ok()?;
+        let is_code = match path.extension() {
+            Some(extension) => EXTENSIONS.split(' ').any(|known| extension == known),
+            None => bytes.starts_with(b"#!"),
+        };
+        let started = profile.window.start_unix_ns.map(|ns| UNIX_EPOCH + Duration::from_nanos(ns.unsigned_abs()));
+        is_code.then(|| Self {
+            lines: String::from_utf8_lossy(&bytes).lines().map(shortened).collect(),
+            may_differ: path != named || about.modified().ok().zip(started).is_some_and(|(saved, run)| saved > run),
+        })
+    }
+
+    pub fn line(&self, number: u32) -> Option<&str> {
+        self.lines.get((number as usize).checked_sub(1)?).map(String::as_str)
+    }
+}
+
+/// Ever shorter tails of `path` under `base`, down to a folder and a file.
+fn moved(path: &Path, base: Option<&str>) -> Vec<PathBuf> {
+    const DEEPEST: usize = 16;
+    let (Some(base), parts) = (base, path.iter().collect::<Vec<_>>()) else { return Vec::new() };
+    let starts = parts.len().saturating_sub(DEEPEST).max(1)..parts.len().saturating_sub(1);
+    starts.map(|start| Path::new(base).join(parts[start..].iter().collect::<PathBuf>())).collect()
+}
+
+fn shortened(line: &str) -> String {
+    let line = line.trim_end().replace('\t', "  ");
+    line.char_indices().nth(MAX_LINE_CHARS).map_or(line.clone(), |(end, _)| format!("{}…", &line[..end]))
+}

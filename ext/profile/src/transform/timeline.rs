@@ -1,0 +1,68 @@
+//! Samples as stretches of time on their threads, for the formats that draw a timeline.
+
+use crate::model::{Metric, Profile, Sample, Span};
+
+/// How long a thread may go without a sample because the kernel has given its CPU to another.
+const TURN_NS: i64 = 25_000_000;
+
+/// Times are from the start of the profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice<'a> {
+    pub sample: Sample<'a>,
+    pub start_ns: i64,
+    pub end_ns: i64,
+}
+
+/// One thread.
+#[derive(Clone, Debug, Default)]
+pub struct Lane<'a> {
+    /// In order, and never overlapping.
+    pub slices: Vec<Slice<'a>>,
+    /// The samples that have no time, those with a common caller side by side.
+    pub sums: Vec<Sample<'a>>,
+    /// By start, and the outer before the inner.
+    pub spans: Vec<&'a Span>,
+}
+
+impl Lane<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.slices.is_empty() && self.sums.is_empty() && self.spans.is_empty()
+    }
+}
+
+/// A lane for each of `profile.threads`.
+pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
+    let mut lanes = vec![Lane::default(); profile.threads.len()];
+    for sample in profile.samples.iter() {
+        let lane = &mut lanes[sample.key.thread as usize];
+        match sample.time_ns.map(|time_ns| profile.window.offset_ns(time_ns)) {
+            Some(end_ns) => lane.slices.push(Slice { sample, start_ns: end_ns, end_ns }),
+            None => lane.sums.push(sample),
+        }
+    }
+    profile.spans.iter().for_each(|span| lanes[span.thread as usize].spans.push(span));
+
+    let ranks = profile.stacks.preorder_ranks();
+    let length = profile.metric_index(Metric::WALL).or_else(|| profile.metric_index(Metric::CPU));
+    for lane in &mut lanes {
+        lane.sums.sort_by_key(|sum| ranks[sum.key.stack.0 as usize]);
+        lane.spans.sort_by_key(|span| (profile.window.offset_ns(span.start_ns), std::cmp::Reverse(span.duration_ns)));
+        lane.slices.sort_by_key(|slice| slice.end_ns);
+        if let Some(length) = length {
+            find_starts(&mut lane.slices, length, profile.stats.requested_hz.is_some());
+        }
+    }
+    lanes
+}
+
+/// A sampler's weights are averages, so a slice that nearly reaches the one before it is drawn up to it.
+fn find_starts(slices: &mut [Slice<'_>], length: usize, is_sampled: bool) {
+    let mut previous_ns = slices.first().map_or(0, |first| first.end_ns.min(0));
+    for slice in slices {
+        let length_ns = slice.sample.values[length].max(0);
+        let reach_ns = if is_sampled { length_ns.saturating_mul(2).saturating_add(TURN_NS) } else { length_ns };
+        let reaches = slice.end_ns.saturating_sub(reach_ns) <= previous_ns;
+        slice.start_ns = if reaches { previous_ns } else { slice.end_ns.saturating_sub(length_ns) };
+        previous_ns = slice.end_ns;
+    }
+}

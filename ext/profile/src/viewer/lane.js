@@ -1,0 +1,171 @@
+// One thread on the timeline: its name, its states, its spans, and when it is open its stacks.
+
+import { idle } from "./idle.js";
+import { color, functionColors, spanColor } from "./palette.js";
+import { functions, sampleFrom, samples, threads } from "./profile.js";
+import { callShape, hidesIdle, isShown, matcher, matches } from "./store.js";
+import { duration } from "./units.js";
+
+/** @typedef {import("./profile.js").Span} LaneSpan */
+/** @typedef {import("./time_axis.js").TimeAxis} LaneAxis */
+
+const NAME_HEIGHT = 22;
+const STATES_HEIGHT = 14;
+const LANE_ROW_HEIGHT = 18;
+const LANE_GAP = 4;
+/** Spans that overlap more deeply than this share the last row. */
+const MOST_SPAN_ROWS = 24;
+
+/** Each span goes in the row below the last one that is still open. @param {LaneSpan[]} own By start. */
+function inRows(own) {
+  /** @type {LaneSpan[][]} */
+  const rows = [];
+  for (const span of own) {
+    const depth = Math.min(rows.findLastIndex((row) => row[row.length - 1].end > span.start) + 1, MOST_SPAN_ROWS - 1);
+    (rows[depth] ??= []).push(span);
+  }
+  return rows;
+}
+
+export class Lane {
+  /** @param {number} thread @param {LaneSpan[]} own Its spans. */
+  constructor(thread, own) {
+    this.thread = thread;
+    this.spanRows = inRows(own);
+    this.workNs = this.depth = 0;
+    const shape = callShape();
+    for (let index = threads[thread].first; index < threads[thread].last; index++) {
+      if (!isShown(index)) continue;
+      this.workNs += samples.end[index] - samples.start[index];
+      this.depth = Math.max(this.depth, shape.depth[shape.leafOf[samples.stack[index]]]);
+    }
+    this.isOpen = false;
+    this.y = 0;
+  }
+
+  get spansY() {
+    return this.y + NAME_HEIGHT + STATES_HEIGHT + LANE_GAP;
+  }
+
+  get stacksY() {
+    return this.spansY + this.spanRows.length * LANE_ROW_HEIGHT + (this.spanRows.length > 0 ? LANE_GAP : 0);
+  }
+
+  get bottom() {
+    return this.stacksY + (this.isOpen ? this.depth * LANE_ROW_HEIGHT + LANE_GAP : 0);
+  }
+
+  /** The sample that covers that time, or -1. @param {number} time */
+  sampleAt(time) {
+    const index = sampleFrom(this.thread, time);
+    return index < threads[this.thread].last && samples.start[index] <= time ? index : -1;
+  }
+
+  /** The call that is `depth` deep in a sample, or 0. @param {number} index @param {number} depth */
+  nodeOf(index, depth) {
+    const shape = callShape();
+    let node = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
+    while (shape.depth[node] > depth) node = shape.parent[node];
+    return shape.depth[node] === depth ? node : 0;
+  }
+
+  /**
+   * What is drawn at a point.
+   * @param {LaneAxis} axis @param {{x: number, y: number}} point
+   * @returns {{start: number, end: number, span?: LaneSpan, func?: number, sample?: number} | "name" | null}
+   */
+  at(axis, { x, y }) {
+    if (y < this.y + NAME_HEIGHT) return "name";
+    const [time, slack] = [axis.timeAt(x), axis.timeAt(1.5) - axis.timeAt(0)];
+    if (y >= this.spansY && y < this.stacksY) {
+      const row = this.spanRows[Math.floor((y - this.spansY) / LANE_ROW_HEIGHT)] ?? [];
+      const within = (/** @type {number} */ reach) =>
+        row.find(({ start, end }) => start - reach <= time && time <= end + reach);
+      const span = within(0) ?? within(slack);
+      return span ? { start: span.start, end: span.end, span } : null;
+    }
+    const sample = this.sampleAt(time);
+    if (sample < 0) return null;
+    if (y < this.spansY) return { start: samples.start[sample], end: samples.end[sample], sample };
+
+    const depth = Math.floor((y - this.stacksY) / LANE_ROW_HEIGHT) + 1;
+    const [node, { first, last }] = [this.nodeOf(sample, depth), threads[this.thread]];
+    if (!this.isOpen || !node) return null;
+    let [from, to] = [sample, sample];
+    while (from > first && samples.end[from - 1] === samples.start[from] && this.nodeOf(from - 1, depth) === node)
+      from--;
+    while (to + 1 < last && samples.end[to] === samples.start[to + 1] && this.nodeOf(to + 1, depth) === node) to++;
+    return { start: samples.start[from], end: samples.end[to], func: callShape().func[node] };
+  }
+
+  /** @param {LaneAxis} axis */
+  paint(axis) {
+    const [{ surface }, { id, name, last }] = [axis, threads[this.thread]];
+    const title = `${this.isOpen ? "▾" : "▸"} ${name}`;
+    const about = [id !== null && !name.endsWith(` ${id}`) && `id ${id}`, duration(this.workNs)]
+      .filter(Boolean)
+      .join(" · ");
+    surface.rectangle(0, this.y, surface.width, 1, color("line"));
+    surface.text(title, 2, this.y + NAME_HEIGHT / 2 + 1, surface.width, color("ink"));
+    surface.text(about, surface.widthOf(title) + 12, this.y + NAME_HEIGHT / 2 + 1, surface.width, color("muted"));
+
+    const [from, to] = [
+      sampleFrom(this.thread, axis.shown[0]),
+      Math.min(sampleFrom(this.thread, axis.shown[1]) + 1, last),
+    ];
+    const bottom = this.y + NAME_HEIGHT + STATES_HEIGHT;
+    surface.pen.globalAlpha = 0.2;
+    axis.paintLoads(
+      axis.loads(from, to, (index) => !isShown(index) && !(idle[index] && hidesIdle())),
+      bottom,
+      STATES_HEIGHT,
+    );
+    surface.pen.globalAlpha = 1;
+    axis.paintLoads(axis.loads(from, to, isShown), bottom, STATES_HEIGHT);
+    this.paintSpans(axis);
+    if (this.isOpen) this.paintStacks(axis);
+  }
+
+  /** @param {LaneAxis} axis */
+  paintSpans(axis) {
+    const [{ surface }, test] = [axis, matcher()];
+    this.spanRows.forEach((row, depth) => {
+      const y = this.spansY + depth * LANE_ROW_HEIGHT;
+      let paintedTo = 0;
+      for (const span of row) {
+        const [x, end] = [Math.max(axis.xOf(span.start), 0), Math.min(axis.xOf(span.end), surface.width)];
+        if (end < paintedTo || x > surface.width) continue;
+        const box = { x, y, width: Math.max(end - x, 1), height: LANE_ROW_HEIGHT };
+        const isFaded = !!test && !test(span.caption) && !test(span.kind);
+        surface.box(
+          box,
+          spanColor(span.kind),
+          span.caption,
+          isFaded,
+          box.width > 100 ? duration(span.end - span.start) : "",
+        );
+        paintedTo = x + box.width;
+      }
+    });
+  }
+
+  /** Looks at one sample for each pixel, so the work does not grow with the profile. @param {LaneAxis} axis */
+  paintStacks(axis) {
+    const [{ surface }, shape, colors, found] = [axis, callShape(), functionColors(), matches()];
+    /** By depth: the call that is being drawn, and where it began. @type {{node: number, x: number}[]} */
+    const open = [{ node: 0, x: 0 }];
+    for (let x = 0; x <= surface.width; x++) {
+      const index = x < surface.width ? this.sampleAt(axis.timeAt(x + 0.5)) : -1;
+      const begun = [];
+      let node = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
+      for (; open[shape.depth[node]]?.node !== node; node = shape.parent[node]) begun.push({ node, x });
+      for (const ended of open.splice(shape.depth[node] + 1)) {
+        const [func, y] = [shape.func[ended.node], this.stacksY + (shape.depth[ended.node] - 1) * LANE_ROW_HEIGHT];
+        const box = { x: ended.x, y, width: x - ended.x, height: LANE_ROW_HEIGHT };
+        if (surface.shows(y, LANE_ROW_HEIGHT))
+          surface.box(box, colors[func], functions[func].caption, !!found && !found[func]);
+      }
+      for (const call of begun.reverse()) open.push(call);
+    }
+  }
+}

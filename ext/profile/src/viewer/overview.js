@@ -1,0 +1,132 @@
+// The first view, which should be the answer: time by state, the app's hottest lines, and the shape of the rest.
+
+import { labelCards, spansCard, statesCard, threadsCard } from "./breakdowns.js";
+import { card, figure, functionRows, row } from "./cards.js";
+import { el, fill } from "./dom.js";
+import { FlameGraph } from "./flame_graph.js";
+import { colorKey } from "./flame_view.js";
+import { data, frames, functions, isDifference, place } from "./profile.js";
+import { choose, chosen, selection, shownAmount, shownShare, shownSides } from "./store.js";
+import { ranking } from "./tally.js";
+import { amount, duration, percent } from "./units.js";
+
+const OVERVIEW_ROWS = 6;
+
+/** @param {number} func */
+function openInTable(func) {
+  choose({ view: "functions", func });
+}
+
+function linesOfTheApp() {
+  const { tally } = selection();
+  const values = tally.appLines();
+  const rows = ranking(values)
+    .slice(0, OVERVIEW_ROWS)
+    .map((frame) => {
+      const [id, line, leaves] = [frames.func[frame], frames.line[frame], tally.leavesUnder(frame)];
+      const [func, leaf] = [functions[id], ranking(leaves)[0]];
+      const share = leaves[leaf] / values[frame];
+      const mostly = leaf !== id && share >= 0.25 && `${Math.round(100 * share)}% in ${functions[leaf].caption}`;
+      const code = func.file?.source[line];
+      const about = [place(func, line), code && !place(func).includes(func.caption) && func.caption, mostly]
+        .filter(Boolean)
+        .join(" · ");
+      const text = el(
+        "span",
+        { class: "name" },
+        el("code", {}, code ?? func.caption),
+        el("small", { title: func.file?.path }, about),
+      );
+      return row(`line ${frame}`, () => openInTable(id), figure(values[frame]), text);
+    });
+  const isDoubtful = data.files.some((file) => file.mayDiffer);
+  const hint = `${data.metrics[chosen.metric].name}, with the libraries that they call${isDoubtful ? "; the source may have changed since" : ""}`;
+  return rows.length > 0 && card("Hottest lines in the app", hint, rows);
+}
+
+function hottestFunctions() {
+  const rows = functionRows("self", selection().tally.selfByFunction, OVERVIEW_ROWS + 3, openInTable);
+  const title = isDifference ? "Largest changes" : "Hottest functions";
+  return card(
+    title,
+    `self ${data.metrics[chosen.metric].name}`,
+    rows.length > 0 ? rows : el("p", { class: "muted" }, "None."),
+  );
+}
+
+function changesInTheApp() {
+  const totals = selection().tally.totalByFunction.map((value, id) => (functions[id].origin === "app" ? value : 0));
+  const rows = functionRows("app", totals, OVERVIEW_ROWS + 3, openInTable);
+  return rows.length > 0 && card("Largest changes in the app", `total ${data.metrics[chosen.metric].name}`, rows);
+}
+
+function verdict() {
+  const { tally, sizeTally } = selection();
+  const change = el(
+    "b",
+    { class: tally.sum > 0 ? "rise" : "fall" },
+    `${shownAmount(tally.sum)} ${shownShare(tally.sum)}`,
+  );
+  return el(
+    "p",
+    { class: "verdict" },
+    `${data.metrics[chosen.metric].name}: ${shownSides(sizeTally.sum, tally.sum)} `,
+    change,
+  );
+}
+
+/** Nested names are joined by dots. @param {[string, unknown][]} entries @returns {[string, string][]} */
+function flattened(entries) {
+  return entries.flatMap(([name, value]) => {
+    if (value === null || typeof value !== "object" || Array.isArray(value)) {
+      const isTime = typeof value === "number" && name.endsWith("_ns");
+      return [[name, isTime ? duration(value) : typeof value === "string" ? value : JSON.stringify(value)]];
+    }
+    return flattened(Object.entries(value).map(([inner, member]) => [`${name}.${inner}`, member]));
+  });
+}
+
+/** @param {string} title @param {[string, string][]} facts */
+function factsCard(title, facts) {
+  const list = facts.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]);
+  return facts.length > 0 && card(title, "", el("dl", {}, list));
+}
+
+/** @returns {[string, string][]} */
+function recordingFacts() {
+  const { overheadNs, durationNs } = data;
+  const share = overheadNs !== null && durationNs ? ` (${percent(overheadNs, durationNs)} of the duration)` : "";
+  return /** @type {[string, string][]} */ ([
+    ...(overheadNs === null ? [] : [["sampler's time", duration(overheadNs) + share]]),
+    ...data.lost.map(([reason, count]) => ["lost", `${amount(count, "count")} ${reason}`]),
+    ...data.notes.map((note) => ["note", note]),
+  ]);
+}
+
+export function aboutCards() {
+  return [factsCard("Metadata", flattened(data.metadata)), factsCard("Recording", recordingFacts())];
+}
+
+export class Overview {
+  /** @param {(bar: import("./call_tree.js").Bar) => void} openBar */
+  constructor(openBar) {
+    this.graph = new FlameGraph(openBar);
+    this.above = el("div", { class: "stack" });
+    this.below = el("div", { class: "cards" });
+    const flame = card("Flame graph", "click a bar to open it", this.graph.element);
+    flame.firstElementChild?.append(colorKey());
+    this.element = el("div", { class: "overview scrolls" }, this.above, flame, this.below);
+  }
+
+  render() {
+    const ownCode = isDifference ? changesInTheApp() : linesOfTheApp();
+    const spansFirst = selection().tally.sum > 0 && spansCard();
+    const cards = [ownCode, hottestFunctions(), ...labelCards(), threadsCard()].filter(Boolean);
+    // Spans say more than functions do when they are more than the collector's.
+    cards.splice(data.spans.kinds.some((kind) => kind !== "gc") ? 1 : cards.length, 0, spansFirst);
+    const shown = cards.filter(Boolean);
+    fill(this.above, isDifference && verdict(), statesCard(), el("div", { class: "cards lead" }, shown.slice(0, 2)));
+    fill(this.below, shown.slice(2), aboutCards());
+    this.graph.surface.draw();
+  }
+}

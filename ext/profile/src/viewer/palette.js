@@ -1,0 +1,73 @@
+// Colours for the canvases. Those with names are in style.css.
+
+import { functions } from "./profile.js";
+import { chosen, derived } from "./store.js";
+
+/** Hue, how far it may vary, and saturation. */
+const TINTS = {
+  app: [34, 16, 95],
+  gem: [222, 44, 62],
+  core: [210, 0, 10],
+  native: [170, 16, 48],
+  synthetic: [335, 0, 62],
+  unknown: [28, 44, 82],
+};
+
+/** @type {Map<string, number>} */
+const SPAN_HUES = new Map([
+  ["sql", 205],
+  ["view", 135],
+  ["controller", 265],
+  ["cache", 48],
+  ["gc", 335],
+  ["syscall", 170],
+]);
+
+/** A number from 0 to 1 that is always the same for the text. @param {string} text */
+function scatter(text) {
+  let hash = 2166136261;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 16777619);
+  return (hash >>> 8) / 2 ** 24;
+}
+
+/** @param {number} hue @param {number} saturation @param {number} shade From 0 to 1. */
+function tint(hue, saturation, shade) {
+  return chosen.isDark
+    ? `hsl(${hue} ${saturation * 0.68}% ${31 + 6 * shade}%)`
+    : `hsl(${hue} ${saturation}% ${80 - 7 * shade}%)`;
+}
+
+/** By function. The frames of one gem have one hue. */
+export const functionColors = derived(
+  () => [chosen.isDark],
+  () =>
+    functions.map(({ name, origin, gem }) => {
+      const [hue, spread, saturation] = TINTS[origin];
+      const isVague = origin === "synthetic" && name !== "(garbage collection)";
+      return tint(hue + spread * (scatter(gem ?? name) - 0.5), isVague ? 0 : saturation, scatter(name));
+    }),
+);
+
+/** Red for a rise and blue for a fall, the stronger the more of the bar has changed. @param {number} change -1 to 1. */
+export function changeColor(change) {
+  const [hue, strength] = [change > 0 ? 4 : 214, Math.sqrt(Math.abs(change))];
+  const lightness = chosen.isDark ? 24 + 18 * strength : 90 - 22 * strength;
+  return `hsl(${hue} ${(chosen.isDark ? 68 : 92) * strength}% ${lightness}%)`;
+}
+
+/** @param {string} kind */
+export function spanColor(kind) {
+  return tint(SPAN_HUES.get(kind) ?? 360 * scatter(kind), 68, 0.6);
+}
+
+const namedColors = derived(
+  () => [chosen.isDark],
+  () => new Map(),
+);
+
+/** A custom property of the style sheet. @param {string} name @returns {string} */
+export function color(name) {
+  const known = namedColors();
+  if (!known.has(name)) known.set(name, getComputedStyle(document.documentElement).getPropertyValue(`--${name}`));
+  return known.get(name);
+}
