@@ -3,6 +3,7 @@
 require_relative "profile/records"
 require_relative "profile/input"
 require_relative "profile/choice"
+require_relative "profile/writers"
 
 module StackprofRs
   # A finished profile. It never changes, so any thread may read it.
@@ -10,7 +11,7 @@ module StackprofRs
     ALL_ROWS = (1 << 31) - 1
     private_constant :ALL_ROWS
 
-    # Reads any pprof file, gzipped or not.
+    # Reads any pprof file or folded stacks, gzipped or not.
     def self.read(source) = new(Input.parse(source))
 
     # The value of the block that was profiled.
@@ -24,13 +25,16 @@ module StackprofRs
     # The names of the metrics that it holds.
     def metrics = @metrics ||= @native.metrics.freeze
 
+    # The one that is used where none is named.
+    def default_metric = metrics[@native.default_metric]
+
     # The metric's sum, or nil if it was not recorded.
     def total(metric)
       index = index_of(metric)
       index && @native.total(index)
     end
 
-    # Functions by self value, greatest first. The default metric is the profile's own, which is :cpu if it has that.
+    # Functions by self value, greatest first.
     def top(metric: nil, limit: 20) = @native.top(recorded(metric), rows(limit)).map { |row| Row.new(*row) }
 
     def each_sample
@@ -77,27 +81,6 @@ module StackprofRs
     # This less the baseline: a Profile whose values are changes.
     def diff(baseline) = Profile.new(@native.diff(native_of(baseline, "diff")))
 
-    # Gzipped bytes.
-    def to_pprof = @native.to_pprof
-
-    # The viewer, as one page that asks for nothing else. `source: false` leaves out the text of the app's lines.
-    def to_html(title: nil, metric: nil, source: true)
-      @native.to_html(recorded(metric), title && Text.of(title), source, working_folder)
-    end
-
-    # Totals by state, then the top functions.
-    def to_s(metric: nil, limit: 20) = @native.report(recorded(metric), rows(limit), working_folder)
-
-    # The format comes from the file's name unless it is given, and is :pprof for a name that says nothing.
-    def write(target, format: nil, **format_options)
-      path = File.path(target) if Output.path?(target)
-      raise ArgumentError, "write needs a path or an IO, not #{target.class}" unless path || target.respond_to?(:write)
-
-      bytes = public_send(Formats.writer(format, path || (target.path if target.respond_to?(:path))), **format_options)
-      path ? Output.write(path, bytes, self) : Output.write_io(target, bytes, self)
-      self
-    end
-
     def inspect = "#<#{self.class} #{metrics.map { |metric| "#{metric}=#{total(metric)}" }.join(" ")}>"
 
     protected
@@ -127,12 +110,6 @@ module StackprofRs
       return [limit, ALL_ROWS].min if limit.is_a?(Integer) && !limit.negative?
 
       raise ArgumentError, "limit must be an Integer of 0 or more, or nil, not #{limit.inspect}"
-    end
-
-    def working_folder
-      Dir.pwd
-    rescue SystemCallError
-      nil
     end
   end
 end

@@ -146,7 +146,9 @@ RSpec.describe StackprofRs::Profile, :in_folder do
       "truncated" => [->(whole) { whole[0, whole.size / 2] }, /truncated/],
       "short of its last byte" => [->(whole) { whole.chop }, /truncated/],
       "damaged" => [->(whole) { whole.dup.tap { |bytes| bytes.setbyte(-6, bytes.getbyte(-6) ^ 1) } }, /corrupt/],
-      "text" => [->(_) { "main;work 12\n" }, /not a pprof/],
+      "prose" => [->(_) { "Dear reader,\n" }, /not a pprof profile or folded stacks: line 1/],
+      "folded, but cut" => [->(_) { "main;work 12\nmain;wo" }, /truncated or corrupt: line 2/],
+      "packed with zstd" => [->(_) { "\x28\xB5\x2F\xFD\0" }, /zstd -d/],
       "JSON" => [->(_) { '{"version":1}' }, /not a pprof/],
       "gzipped text" => [->(_) { Zlib.gzip("hello\n" * 100_000) }, /not a pprof/],
       "a Marshal dump" => [->(_) { Marshal.dump(version: 1.2) }, /not a pprof/]

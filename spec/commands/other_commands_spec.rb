@@ -23,7 +23,7 @@ RSpec.describe "stackprof-rs", :in_folder do
 
   it "has help for every command, and a version" do
     expect(stackprof_rs("--help")).to have_attributes(status: be_success, out: include("run", "report", "doctor"))
-    %w[run report doctor].each do |name|
+    %w[run report view convert merge diff doctor].each do |name|
       expect(stackprof_rs(name,
                           "--help")).to have_attributes(status: be_success,
                                                         out: start_with("Usage: stackprof-rs #{name}"))

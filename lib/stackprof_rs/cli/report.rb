@@ -1,33 +1,37 @@
 # frozen_string_literal: true
 
+require_relative "profile_command"
+
 module StackprofRs
   module CLI
     # `stackprof-rs report`
-    class Report < Command
+    class Report < ProfileCommand
       SUMMARY = "Print where a profile's time went"
-      HELP = <<~TEXT
-        Usage: stackprof-rs report [options] FILE
+      HELP = <<~TEXT.freeze
+        Usage: stackprof-rs report [options] FILE...
 
-        Prints a profile's totals by state, then its top functions.
-        FILE is any pprof file, gzipped or not, or - for standard input.
+        Prints a profile's totals by state, then its top functions. Several files are merged.
+        #{FILES}
+        Examples:
+            stackprof-rs report --metric wall --thread /puma/ app.pb.gz
+            stackprof-rs report --method PostsController#index app.pb.gz
       TEXT
-
-      def initialize
-        super
-        @options = {}
-      end
 
       private
 
       def define_options(parser)
-        parser.on("-m", "--metric NAME", "cpu (the default), wall or samples") { @options[:metric] = _1 }
-        parser.on("-n", "--limit ROWS", OptionParser::DecimalInteger, "Rows to show (20)") { @options[:limit] = _1 }
+        define_metric(parser)
+        @filters.define(parser)
+        parser.on("--method NAME", "Source lines, callers and callees, by a name or part of one") do |name|
+          @options[:method] = FilterFlags.pattern(name)
+        end
+        define_table(parser)
       end
 
       def call(files)
-        raise ArgumentError, "report needs one file, not #{files.size}" unless files.size == 1
+        raise ArgumentError, "report needs one file or more" if files.empty?
 
-        puts Profile.read(files.first == "-" ? $stdin.binmode : files.first).to_s(**@options)
+        print_table(read(*files))
         0
       end
     end

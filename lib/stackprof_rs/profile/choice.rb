@@ -2,7 +2,7 @@
 
 module StackprofRs
   class Profile
-    # Turns what `filter` is given into the exact labels and threads that a profile has.
+    # Turns what a user asks for into the exact labels, threads and functions that a profile has.
     module Choice
       class << self
         def labels(choices, native)
@@ -23,6 +23,17 @@ module StackprofRs
             id, name = threads[index]
             match?(patterns, name) || patterns.include?(id&.to_s)
           end
+        end
+
+        # The names that a Regexp matches. For text: the name that is that text, or else those that hold it.
+        def methods_in(names, choice)
+          part = text(choice)
+          return [part] if names.include?(part)
+
+          found = choice.is_a?(Regexp) ? names.grep(choice) : names.select { |name| name.include?(part) }
+          raise ArgumentError, "method must match a function in the profile, not #{choice.inspect}" if found.empty?
+
+          found
         end
 
         private

@@ -4,6 +4,7 @@ mod labels;
 mod origin;
 mod samples;
 mod stacks;
+mod text;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,8 @@ pub use labels::{
 };
 pub use origin::{Origin, short_path};
 pub use samples::{Sample, SampleKey, Samples};
-pub use stacks::{Frame, FrameId, Function, FunctionId, StackId, Stacks};
+pub use stacks::{Frame, FrameId, Function, FunctionId, Preorder, StackId, Stacks};
+pub use text::lossless_text;
 pub use validate::Invalid;
 
 #[derive(Clone, Debug, Default)]
@@ -44,10 +46,30 @@ impl Metric {
     pub const CPU: &str = "cpu";
     pub const WALL: &str = "wall";
     pub const COUNT: &str = "count";
+    pub const BYTES: &str = "bytes";
     pub const NANOSECONDS: &str = "nanoseconds";
 
     pub fn new(name: &str, unit: &str) -> Self {
         Self { name: name.into(), unit: unit.into() }
+    }
+
+    /// `None` unless it is a time.
+    pub fn nanoseconds_each(&self) -> Option<i64> {
+        let units = [Self::NANOSECONDS, "microseconds", "milliseconds", "seconds"];
+        units.into_iter().zip(0..).find(|&(unit, _)| unit == self.unit).map(|(_, power)| 1000i64.pow(power))
+    }
+}
+
+/// A sum in a difference. Any other profile has nothing before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sides {
+    pub before: i128,
+    pub after: i128,
+}
+
+impl Sides {
+    pub fn add(&mut self, value: i64, is_baseline: bool) {
+        if is_baseline { self.before -= i128::from(value) } else { self.after += i128::from(value) }
     }
 }
 
@@ -59,6 +81,12 @@ pub struct Thread {
     /// The kernel's id. A row that stands for a group of threads has none.
     pub tid: Option<u32>,
     pub name: Option<String>,
+}
+
+impl Thread {
+    pub fn caption(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.tid.map_or("(no thread)".into(), |tid| format!("thread {tid}")))
+    }
 }
 
 /// An interval on one thread's timeline.
@@ -118,6 +146,20 @@ impl Profile {
     /// Wider than a value, so that no file can overflow it.
     pub fn total(&self, metric: usize) -> i128 {
         self.samples.iter().map(|sample| i128::from(sample.values[metric])).sum()
+    }
+
+    /// The sums of the samples that `counts` accepts.
+    pub fn sides(&self, metric: usize, counts: impl Fn(SampleKey) -> bool) -> Sides {
+        let (mut sides, is_baseline) = (Sides::default(), self.label_sets.baseline_marks().collect::<Vec<_>>());
+        for sample in self.samples.iter().filter(|sample| counts(sample.key)) {
+            sides.add(sample.values[metric], is_baseline[sample.key.labels.0 as usize]);
+        }
+        sides
+    }
+
+    /// Its `name` attribute, or else its kind.
+    pub fn caption_of<'a>(&'a self, span: &'a Span) -> &'a str {
+        self.label_sets.get(span.attributes).iter().find(|(name, _)| name == "name").map_or(&span.kind, |(_, it)| it)
     }
 
     /// Whether it is one profile less another.

@@ -16,6 +16,19 @@ pub enum Origin<'a> {
     Unknown,
 }
 
+impl Origin<'_> {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::App => "app",
+            Self::Gem(_) => "gem",
+            Self::Core => "core",
+            Self::Native => "native",
+            Self::Synthetic => "synthetic",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 /// A method in C has no file, so only its class tells Ruby's own from an extension's.
 const CORE_CLASSES: &str = "ARGF Array BasicObject Binding Class Comparable Complex Data Dir ENV Encoding Enumerable \
     Enumerator Exception FalseClass Fiber File FileTest Float GC Hash IO Integer Kernel Marshal MatchData Math Method \

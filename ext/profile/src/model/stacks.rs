@@ -20,6 +20,8 @@ impl Function {
     pub const STACK_LOST: &str = "(stack lost)";
     /// The clocks show time that no sample accounts for.
     pub const UNSAMPLED: &str = "(unsampled)";
+    /// For a sample without frames, in a format that cannot have one.
+    pub const NO_STACK: &str = "(no stack)";
     pub const OVER_MEMORY_LIMIT: &str = "(over max_memory)";
 
     pub fn synthetic(name: &str) -> Self {
@@ -51,6 +53,13 @@ impl StackId {
 struct Node {
     caller: StackId,
     frame: FrameId,
+}
+
+/// An order of the stacks that has each one's callees right after it. Both fields are by stack id.
+pub struct Preorder {
+    pub ranks: Vec<u32>,
+    /// How many ranks a stack and its callees take.
+    pub sizes: Vec<u32>,
 }
 
 /// `F` identifies a function: by name in a profile, by whatever is cheap in a sampler.
@@ -115,8 +124,7 @@ impl<F: Hash + Eq> Stacks<F> {
         self.nodes.iter().map(|node| (node.caller, node.frame))
     }
 
-    /// By id, each stack's place in an order that has all its callees right after it.
-    pub fn preorder_ranks(&self) -> Vec<u32> {
+    pub fn preorder(&self) -> Preorder {
         let mut sizes = vec![1; self.nodes.len() + 1];
         self.nodes().enumerate().rev().for_each(|(index, (caller, _))| sizes[caller.0 as usize] += sizes[index + 1]);
         let (mut ranks, mut next_free) = (vec![0], vec![1]);
@@ -126,7 +134,7 @@ impl<F: Hash + Eq> Stacks<F> {
             ranks.push(rank);
             next_free.push(rank + 1);
         }
-        ranks
+        Preorder { ranks, sizes }
     }
 
     pub fn functions(&self) -> &Interner<F> {

@@ -24,9 +24,20 @@ pub struct Lane<'a> {
     pub spans: Vec<&'a Span>,
 }
 
-impl Lane<'_> {
+impl<'a> Lane<'a> {
     pub fn is_empty(&self) -> bool {
         self.slices.is_empty() && self.sums.is_empty() && self.spans.is_empty()
+    }
+
+    /// The sums from time 0 on, each as long as its value. One of anything but time is a millisecond.
+    pub fn sums_end_to_end(&self, profile: &Profile, metric: usize) -> Vec<Slice<'a>> {
+        let (each_ns, mut end_ns) = (profile.metrics[metric].nanoseconds_each().unwrap_or(1_000_000), 0i64);
+        let slice = |&sample: &Sample<'a>| {
+            let start_ns = end_ns;
+            end_ns = end_ns.saturating_add(sample.values[metric].saturating_mul(each_ns));
+            Slice { sample, start_ns, end_ns }
+        };
+        self.sums.iter().filter(|sum| sum.values[metric] > 0).map(slice).collect()
     }
 }
 
@@ -42,7 +53,7 @@ pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
     }
     profile.spans.iter().for_each(|span| lanes[span.thread as usize].spans.push(span));
 
-    let ranks = profile.stacks.preorder_ranks();
+    let ranks = profile.stacks.preorder().ranks;
     let length = profile.metric_index(Metric::WALL).or_else(|| profile.metric_index(Metric::CPU));
     for lane in &mut lanes {
         lane.sums.sort_by_key(|sum| ranks[sum.key.stack.0 as usize]);

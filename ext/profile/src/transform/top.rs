@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{Function, Profile, StackId};
+use crate::model::{Function, Preorder, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopRow<'a> {
@@ -25,19 +25,26 @@ pub(super) fn values_by_stack(profile: &Profile, metric: usize) -> Vec<i128> {
 /// The `limit` functions with the greatest self value, then total value. In a difference, a fall ranks like a rise.
 pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
     let stacks = &profile.stacks;
-    let by_stack = values_by_stack(profile, metric);
     let mut rows: Vec<_> =
         stacks.functions().iter().map(|function| TopRow { function, self_value: 0, total_value: 0 }).collect();
-    let mut counted_in = vec![0; rows.len()];
-    for (stack, &value) in by_stack.iter().enumerate().filter(|&(_, &value)| value != 0) {
-        for (depth, frame) in stacks.walk(StackId(stack as u32)).enumerate() {
-            let function = stacks.frame(frame).function as usize;
-            if depth == 0 {
-                rows[function].self_value += value;
-            }
-            if std::mem::replace(&mut counted_in[function], stack) != stack {
-                rows[function].total_value += value;
-            }
+    let mut values = values_by_stack(profile, metric);
+    let Preorder { ranks, sizes } = stacks.preorder();
+    let mut in_preorder = vec![(0u32, 0); ranks.len()];
+    for (stack, (_, frame)) in (1..).zip(stacks.nodes()) {
+        let function = stacks.frame(frame).function;
+        rows[function as usize].self_value += values[stack as usize];
+        in_preorder[ranks[stack as usize] as usize] = (stack, function);
+    }
+    for (index, (caller, _)) in stacks.nodes().enumerate().rev() {
+        values[caller.0 as usize] += values[index + 1];
+    }
+    // A call within another of the same function is in that one's value already.
+    let mut counted_up_to = vec![0; rows.len()];
+    for (rank, &(stack, function)) in (1..).zip(&in_preorder[1..]) {
+        let (stack, function) = (stack as usize, function as usize);
+        if rank >= counted_up_to[function] {
+            rows[function].total_value += values[stack];
+            counted_up_to[function] = rank + sizes[stack];
         }
     }
 

@@ -1,9 +1,9 @@
 //! `Native::Profile`: a finished profile, which never changes.
 
-use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData};
+use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, Symbol, TypedData};
 use magnus::{function, method, prelude::*};
-use stackprof_profile::format::text::Report;
-use stackprof_profile::format::{html, pprof};
+use stackprof_profile::format::text::{self, Report, Style};
+use stackprof_profile::format::{self, firefox, folded, html, pprof, tef};
 use stackprof_profile::model::{Function, Profile};
 use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
@@ -37,11 +37,15 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Profile", ruby.class_object())?;
     // Looked up now, because `Native` is about to become a private constant.
     NativeProfile::class(ruby);
-    class.const_set("MAX_BYTES", pprof::MAX_BYTES)?;
+    class.const_set("MAX_BYTES", format::MAX_BYTES)?;
     class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
     class.define_method("to_pprof", method!(|ruby: &Ruby, this: &NativeProfile| encode(ruby, &this.0), 0))?;
     class.define_method("to_html", method!(NativeProfile::html, 4))?;
-    class.define_method("report", method!(NativeProfile::report, 3))?;
+    class.define_method("to_folded", method!(NativeProfile::folded, 1))?;
+    class.define_method("to_tef", method!(NativeProfile::tef, 1))?;
+    class.define_method("to_firefox", method!(NativeProfile::firefox, 2))?;
+    class.define_method("report", method!(NativeProfile::report, 5))?;
+    class.define_method("difference?", method!(|this: &NativeProfile| this.0.is_difference(), 0))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
     class.define_method("merge", method!(NativeProfile::merge, 1))?;
     class.define_method("diff", method!(NativeProfile::diff, 1))?;
@@ -63,9 +67,12 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 pub fn encode(ruby: &Ruby, profile: &Profile) -> Result<RString, Error> {
     let mut bytes = Vec::new();
-    let written = vm::gvl::without(ruby, || pprof::write(profile, &mut bytes));
-    written.map_err(|cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}")))?;
-    Ok(ruby.str_from_slice(&bytes))
+    encoded(ruby, move || pprof::write(profile, &mut bytes).map(|()| bytes))
+}
+
+fn encoded(ruby: &Ruby, work: impl FnOnce() -> std::io::Result<Vec<u8>> + Send) -> Result<RString, Error> {
+    let failure = |cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}"));
+    Ok(ruby.str_from_slice(&vm::gvl::without(ruby, work).map_err(failure)?))
 }
 
 fn place(function: &Function, line: Option<u32>) -> (&str, Option<&str>, Option<u32>) {
@@ -78,9 +85,13 @@ impl NativeProfile {
         Self(profile)
     }
 
+    pub fn profile(&self) -> &Profile {
+        &self.0
+    }
+
     fn parse(ruby: &Ruby, file: RString) -> Result<Self, Error> {
         let file = vm::with_bytes(file, <[u8]>::to_vec);
-        let parsed = vm::gvl::without(ruby, || pprof::read(&file));
+        let parsed = vm::gvl::without(ruby, || format::read(&file));
         parsed.map(Self::new).map_err(|cause| error(ruby, "FormatError", cause.to_string()))
     }
 
@@ -89,9 +100,35 @@ impl NativeProfile {
         known.then_some(metric).ok_or_else(|| Error::new(ruby.exception_index_error(), "no such metric"))
     }
 
-    fn report(ruby: &Ruby, this: &Self, metric: usize, limit: usize, base: Option<RString>) -> Result<String, Error> {
+    fn report(
+        ruby: &Ruby,
+        this: &Self,
+        metric: usize,
+        limit: usize,
+        methods: Vec<String>,
+        style: Symbol,
+        base: Option<RString>,
+    ) -> Result<String, Error> {
         let (metric, base) = (this.checked(ruby, metric)?, base.map(|base| vm::from_ruby_text(ruby, base)));
-        Ok(Report { profile: &this.0, metric, limit, base_folder: base.as_deref() }.to_string())
+        let style = match style.name()?.as_ref() {
+            "color" => Style::Color,
+            "markdown" => Style::Markdown,
+            _ => Style::Plain,
+        };
+        let report = Report { profile: &this.0, metric, limit, methods: &methods, style, base_folder: base.as_deref() };
+        Ok(vm::gvl::without(ruby, || text::write(&report)))
+    }
+
+    fn folded(ruby: &Ruby, this: &Self, metric: usize) -> Result<String, Error> {
+        this.checked(ruby, metric).map(|metric| vm::gvl::without(ruby, || folded::write(&this.0, metric)))
+    }
+
+    fn tef(ruby: &Ruby, this: &Self, metric: usize) -> Result<String, Error> {
+        this.checked(ruby, metric).map(|metric| vm::gvl::without(ruby, || tef::write(&this.0, metric)))
+    }
+
+    fn firefox(ruby: &Ruby, this: &Self, metric: usize, is_gzipped: bool) -> Result<RString, Error> {
+        this.checked(ruby, metric).and_then(|metric| encoded(ruby, || firefox::write(&this.0, metric, is_gzipped)))
     }
 
     fn html(
@@ -116,7 +153,7 @@ impl NativeProfile {
 
     /// The caller holds on to the profiles in `others`.
     fn merge(ruby: &Ruby, this: &Self, others: RArray) -> Result<Self, Error> {
-        let others = others.into_iter().map(|other| <&Self>::try_convert(other).map(|other| &other.0));
+        let others = others.into_iter().map(|other| <&Self>::try_convert(other).map(Self::profile));
         let others: Vec<&Profile> = others.collect::<Result<_, _>>()?;
         Self::combined(ruby, "merge", || transform::merge(&this.0, &others))
     }

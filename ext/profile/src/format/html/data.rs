@@ -53,15 +53,9 @@ type Files<'a> = OrderedMap<&'a str, &'a Function>;
 
 fn describe<'a>(function: &'a Function, files: &mut Files<'a>) -> Value {
     let file = function.file.as_deref().map(|file| files.insert_full(file, function).0);
-    let (origin, gem) = match function.origin() {
-        Origin::App => ("app", None),
-        Origin::Gem(name) => ("gem", Some(name)),
-        Origin::Core => ("core", None),
-        Origin::Native => ("native", None),
-        Origin::Synthetic => ("synthetic", None),
-        Origin::Unknown => ("unknown", None),
-    };
-    json!([function.name, file, function.line, origin, gem])
+    let origin = function.origin();
+    let gem = if let Origin::Gem(name) = origin { Some(name) } else { None };
+    json!([function.name, file, function.line, origin.name(), gem])
 }
 
 fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {

@@ -100,13 +100,15 @@ pub struct Line {
     pub line: i64,
 }
 
-/// `system_name` is left out: where it equals the name, pprof "demangles" `<main>` and `Foo::Bar#baz` as C++.
+/// `system_name` is never written: where it equals the name, pprof "demangles" `<main>` and `Foo::Bar#baz` as C++.
 #[derive(Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(int64, tag = "2")]
     pub name: i64,
+    #[prost(int64, tag = "3")]
+    pub system_name: i64,
     #[prost(int64, tag = "4")]
     pub filename: i64,
     #[prost(int64, tag = "5")]

@@ -1,12 +1,12 @@
 //! The project's file format: gzipped pprof with one extra field. `docs/file-format.md` is its specification.
 
 mod extension;
+mod fields;
 mod messages;
 mod read;
 mod strings;
-mod unpack;
 mod write;
 
-pub use read::read;
-pub use unpack::MAX_BYTES;
+pub(super) use fields::check_start;
+pub(super) use read::read;
 pub use write::write;

@@ -1,14 +1,15 @@
-//! pprof, ours or anyone's, gzipped or not, to `Profile`.
+//! pprof, ours or anyone's, to `Profile`.
 
 use foldhash::HashMap;
 use prost::Message;
 
 use super::extension::{self, Extension};
+use super::fields::fields;
 use super::messages::{self, Label, SAMPLE_FIELD, Tables};
 use super::strings::StringsIn;
-use super::unpack::{fields, is_gzip, unpack};
 use crate::Interner;
 use crate::format::ReadError;
+use crate::format::limits::{check_depth, check_records, check_stacks};
 use crate::model::{
     Frame, FrameId, Function, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span, StackId, State,
     Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
@@ -21,10 +22,9 @@ fn corrupt(cause: impl ToString) -> ReadError {
     ReadError::Corrupt(cause.to_string())
 }
 
-pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
-    let message = unpack(file)?;
-    let mut tables = decode_tables(&message, is_gzip(file))?;
-    let strings = StringsIn::new(std::mem::take(&mut tables.strings));
+pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
+    let mut tables = decode_tables(message, was_gzipped)?;
+    let strings = StringsIn::new(std::mem::take(&mut tables.strings), message.len());
     let (profile, threads, keys_by_labels) = Default::default();
     let mut reader =
         Reader { strings, profile, threads, keys_by_labels, frames_left: MAX_FRAMES_A_BYTE * message.len() };
@@ -32,8 +32,10 @@ pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
 
     let locations = reader.locations(&tables)?;
     let mut sums = Samples::new(reader.profile.metrics.len());
-    for (_, payload) in fields(&message).flatten().filter(|&(number, _)| number == SAMPLE_FIELD) {
-        let sample = messages::Sample::decode(payload).map_err(corrupt)?;
+    let mut sample = messages::Sample::default();
+    for (_, payload) in fields(message).flatten().filter(|&(number, _)| number == SAMPLE_FIELD) {
+        sample.clear();
+        sample.merge(payload).map_err(corrupt)?;
         if sample.values.len() != sums.width() {
             return Err(corrupt("a sample does not have one value per sample type"));
         }
@@ -50,9 +52,6 @@ pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
 }
 
 fn decode_tables(message: &[u8], was_gzipped: bool) -> Result<Tables, ReadError> {
-    if message.is_empty() {
-        return Err(ReadError::Empty);
-    }
     // gzip has checked its length and checksum, and plain text often looks like a cut field: only a run of whole
     // fields before the cut shows a truncated profile.
     const FIELDS_OF_A_PROFILE: usize = 4;
@@ -110,7 +109,7 @@ impl Reader {
         let mut functions = HashMap::default();
         for function in &tables.functions {
             let named = Function {
-                name: self.strings.get(function.name)?.into(),
+                name: self.strings.get(if function.name == 0 { function.system_name } else { function.name })?.into(),
                 file: Some(self.strings.get(function.filename)?).filter(|file| !file.is_empty()).map(Into::into),
                 line: known_line(function.start_line),
             };
@@ -135,13 +134,16 @@ impl Reader {
     }
 
     fn key(&mut self, sample: &messages::Sample, locations: &Locations) -> Result<SampleKey, ReadError> {
-        let mut stack = StackId::EMPTY;
+        let (mut stack, mut depth) = (StackId::EMPTY, 0);
         for id in sample.location_ids.iter().rev() {
             let frames = locations.get(id).ok_or_else(|| corrupt(format!("location {id} is missing")))?;
             self.frames_left =
                 self.frames_left.checked_sub(frames.len()).ok_or(ReadError::TooLarge("32 frames a byte"))?;
+            depth += frames.len();
+            check_depth(depth)?;
             stack = frames.iter().rev().fold(stack, |caller, &frame| self.profile.stacks.push(caller, frame));
         }
+        check_stacks(&self.profile.stacks)?;
 
         if let Some(&key) = self.keys_by_labels.get(&sample.labels) {
             return Ok(SampleKey { stack, ..key });
@@ -213,6 +215,7 @@ fn split_by_time(mut sums: Samples, mut timeline: &[u8], mut time_ns: u64) -> Re
             *sum = sum.wrapping_sub(*value);
         }
         timed[index] = true;
+        check_records(samples.len())?;
         samples.push(Sample { key, time_ns: Some(time_ns), values: &values });
     }
     let left_over = sums.iter().zip(timed).filter(|(sum, timed)| !timed || sum.values.iter().any(|&value| value != 0));

@@ -1,7 +1,10 @@
 //! pprof's string table, in each direction. Index 0 is the empty string.
 
+use std::cell::Cell;
+
 use crate::Interner;
-use crate::format::ReadError;
+use crate::format::{MAX_BYTES, ReadError};
+use crate::model::lossless_text;
 
 pub struct StringsOut(Interner<String>);
 
@@ -19,16 +22,26 @@ impl StringsOut {
     }
 }
 
-pub struct StringsIn(Vec<String>);
+pub struct StringsIn {
+    table: Vec<String>,
+    /// Two bytes name a string of any length, and each use is a copy.
+    bytes_left: Cell<usize>,
+}
 
 impl StringsIn {
-    pub fn new(table: Vec<Vec<u8>>) -> Self {
-        let decode = |bytes| String::from_utf8(bytes).unwrap_or_else(|e| String::from_utf8_lossy(e.as_bytes()).into());
-        Self(table.into_iter().map(decode).collect())
+    pub fn new(table: Vec<Vec<u8>>, message_bytes: usize) -> Self {
+        const COPIES: usize = 256;
+        const AT_LEAST: usize = 64 << 20;
+        let decode = |bytes| String::from_utf8(bytes).unwrap_or_else(|e| lossless_text(e.as_bytes()).into());
+        let bytes_left = message_bytes.saturating_mul(COPIES).clamp(AT_LEAST, MAX_BYTES).into();
+        Self { table: table.into_iter().map(decode).collect(), bytes_left }
     }
 
     pub fn get(&self, index: i64) -> Result<&str, ReadError> {
-        let text = usize::try_from(index).ok().and_then(|index| self.0.get(index));
-        text.map(String::as_str).ok_or_else(|| ReadError::Corrupt(format!("string {index} is missing")))
+        let text = usize::try_from(index).ok().and_then(|index| self.table.get(index));
+        let text = text.ok_or_else(|| ReadError::Corrupt(format!("string {index} is missing")))?;
+        let left = self.bytes_left.get().checked_sub(text.len());
+        self.bytes_left.set(left.ok_or(ReadError::TooLarge("text, which is 256 times its size and at most 1 GiB"))?);
+        Ok(text)
     }
 }

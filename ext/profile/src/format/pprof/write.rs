@@ -2,20 +2,19 @@
 
 use std::io::{self, BufWriter, Write};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use prost::Message;
 
 use super::extension::{self, Extension};
 use super::messages::{self, Label, Line, Location, Mapping, SAMPLE_FIELD, Tables, ValueType};
 use super::strings::StringsOut;
 use crate::Interner;
+use crate::format::gzip;
 use crate::model::{Metric, Profile, SampleKey};
 
 const MAPPING_ID: u64 = 1;
 
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 15, GzEncoder::new(out, Compression::new(2)));
+    let mut out = BufWriter::with_capacity(1 << 15, gzip::packer(out));
     let mut strings = StringsOut::new();
     let Aggregate { keys, sums, timeline } = Aggregate::of(profile);
 
@@ -85,6 +84,7 @@ fn tables(profile: &Profile, strings: &mut StringsOut) -> Tables {
     let functions = profile.stacks.functions().iter().zip(1..).map(|(function, id)| messages::Function {
         id,
         name: strings.index(&function.name),
+        system_name: 0,
         filename: strings.index(function.file.as_deref().unwrap_or("")),
         start_line: function.line.unwrap_or(0).into(),
     });

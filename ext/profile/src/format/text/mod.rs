@@ -1,0 +1,196 @@
+//! The report, for a terminal or a ticket: totals by state, the top functions, then what was lost.
+
+mod document;
+mod method;
+
+use super::wording::{amount, duration, percent, plural};
+use crate::model::{Function, Metric, Origin, Profile, Sides, State, short_path};
+use crate::transform::{app_lines, top};
+pub use document::Style;
+use document::{Cell, Column, Document, Tone};
+
+const MOST_APP_LINES: usize = 5;
+
+pub struct Report<'a> {
+    pub profile: &'a Profile,
+    pub metric: usize,
+    pub limit: usize,
+    /// If there are any, these functions are shown in detail, in place of the tables.
+    pub methods: &'a [String],
+    pub style: Style,
+    /// Files under this folder are shown relative to it.
+    pub base_folder: Option<&'a str>,
+}
+
+pub fn write(report: &Report<'_>) -> String {
+    let mut out = Document::new(report.style);
+    let scale = Scale::of(report, report.metric);
+    if scale.is_difference {
+        report.verdict(&mut out, &scale);
+    } else {
+        report.headline(&mut out);
+    }
+    if report.methods.is_empty() {
+        report.states(&mut out, &scale);
+        report.functions(&mut out, &scale);
+        report.lines_of_the_app(&mut out, &scale);
+    } else {
+        method::describe_all(report, &mut out, &scale);
+    }
+    report.caveats(&mut out);
+    out.finish()
+}
+
+/// Shows one metric's values, each with its share: of the total, or in a difference of the baseline's.
+struct Scale<'a> {
+    metric: &'a Metric,
+    sides: Sides,
+    is_difference: bool,
+    style: Style,
+}
+
+impl<'a> Scale<'a> {
+    fn of(report: &Report<'a>, metric: usize) -> Self {
+        let Report { profile, style, .. } = *report;
+        let sides = profile.sides(metric, |_| true);
+        Self { metric: &profile.metrics[metric], sides, is_difference: profile.is_difference(), style }
+    }
+
+    fn column(&self, kind: &str) -> Column {
+        Column::Right(format!("{kind} {}", if self.is_difference { "change" } else { &self.metric.name }))
+    }
+
+    fn cell(&self, value: i128) -> Cell {
+        self.figure(value, self.style != Style::Markdown)
+    }
+
+    fn figure(&self, value: i128, is_aligned: bool) -> Cell {
+        let sign = if self.is_difference && value > 0 { "+" } else { "" };
+        let share = percent(value, if self.is_difference { self.sides.before } else { self.sides.after });
+        let share = match (share.is_empty(), is_aligned) {
+            (true, _) => share,
+            (false, true) => format!(" {:>1$}", format!("{sign}{share}"), 6 + usize::from(self.is_difference)),
+            (false, false) => format!(" ({sign}{share})"),
+        };
+        let text = format!("{sign}{}{share}", amount(self.metric, value));
+        let trend = if value > 0 { Tone::Rise } else { Tone::Fall };
+        Cell(text, if self.is_difference && value != 0 { trend } else { Tone::Normal })
+    }
+
+    fn change(&self, sides: Sides) -> [Cell; 3] {
+        let side = |value| Cell::words(amount(self.metric, value));
+        [side(sides.before), side(sides.after), self.cell(sides.after - sides.before)]
+    }
+}
+
+impl Report<'_> {
+    fn headline(&self, out: &mut Document) {
+        let profile = self.profile;
+        let mut parts = Vec::new();
+        parts.extend(profile.window.duration_ns.map(|ns| duration(ns.into())));
+        parts.extend(profile.metric_index(Metric::SAMPLES).map(|metric| plural(profile.total(metric), "sample")));
+        let threads = profile.threads.iter().filter(|thread| thread.tid.is_some()).count();
+        parts.extend((threads > 0).then(|| plural(threads as i128, "thread")));
+        if let Some(reached) = profile.stats.reached_hz {
+            let requested = profile.stats.requested_hz.map(|hz| format!(" of {hz:.0}"));
+            parts.push(format!("{reached:.0} Hz reached{}", requested.unwrap_or_default()));
+        }
+        let metric = &profile.metrics[self.metric];
+        if metric.name != Metric::SAMPLES && !self.has_states() {
+            parts.push(format!("{} of {}", amount(metric, profile.total(self.metric)), metric.name));
+        }
+        out.paragraph(&[Cell::words(format!(
+            "Profile{}{}",
+            if parts.is_empty() { "" } else { ": " },
+            parts.join(", ")
+        ))]);
+    }
+
+    fn verdict(&self, out: &mut Document, scale: &Scale<'_>) {
+        let (Sides { before, after }, metric) = (scale.sides, scale.metric);
+        let sides = format!("{} before, {} after, ", amount(metric, before), amount(metric, after));
+        let words = Cell::words(format!("Difference in {}: {sides}", metric.name));
+        out.paragraph(&[words, scale.figure(after - before, false)]);
+    }
+
+    /// Another tool's `state` label may share a word or two with ours, and then only some samples have one.
+    fn has_states(&self) -> bool {
+        let mut weighed = self.profile.samples.iter().filter(|sample| sample.values.iter().any(|&value| value != 0));
+        weighed.next().is_some_and(|first| first.key.state.is_some())
+            && weighed.all(|sample| sample.key.state.is_some())
+    }
+
+    fn states(&self, out: &mut Document, scale: &Scale<'_>) {
+        let profile = self.profile;
+        let times: Vec<usize> = [Metric::WALL, Metric::CPU].iter().filter_map(|m| profile.metric_index(m)).collect();
+        if times.is_empty() || !self.has_states() {
+            return;
+        }
+        let scales: Vec<_> = times.iter().map(|&metric| (metric, Scale::of(self, metric))).collect();
+        let in_state = |metric, state| profile.sides(metric, |key| key.state == Some(state));
+        let row = |state: State| {
+            let figures: Vec<Cell> = if scale.is_difference {
+                scales[0].1.change(in_state(times[0], state)).into()
+            } else {
+                scales.iter().map(|(metric, scale)| scale.cell(in_state(*metric, state).after)).collect()
+            };
+            [vec![Cell::words(state.name())], figures].concat()
+        };
+        let mut names: Vec<String> = times.iter().map(|&metric| profile.metrics[metric].name.clone()).collect();
+        if scale.is_difference {
+            names = vec![format!("{} before", names[0]), "after".into(), "change".into()];
+        }
+        let columns = std::iter::once(Column::Left("State".into())).chain(names.into_iter().map(Column::Right));
+        let seen = State::ALL.into_iter().filter(|&state| profile.samples.iter().any(|it| it.key.state == Some(state)));
+        out.table(&columns.collect::<Vec<_>>(), &seen.map(row).collect::<Vec<_>>());
+    }
+
+    fn functions(&self, out: &mut Document, scale: &Scale<'_>) {
+        let rows = top(self.profile, self.metric, self.limit);
+        if rows.is_empty() && self.limit > 0 {
+            let what = if scale.is_difference { "change in " } else { "" };
+            return out.paragraph(&[Cell::words(format!("No function has any {what}{} to show.", scale.metric.name))]);
+        }
+        let rows = rows.iter().map(|row| {
+            let figures = [scale.cell(row.self_value), scale.cell(row.total_value)];
+            [figures, self.name_and_place(row.function, row.function.line)].concat()
+        });
+        let columns = [[scale.column("Self"), scale.column("Total")], named_columns("Function")].concat();
+        out.table(&columns, &rows.collect::<Vec<_>>());
+    }
+
+    /// Where gems run, the top functions are theirs, and say little about what to change.
+    fn lines_of_the_app(&self, out: &mut Document, scale: &Scale<'_>) {
+        let functions = self.profile.stacks.functions();
+        if functions.iter().any(|function| matches!(function.origin(), Origin::Gem(name) if name != "stackprof_rs")) {
+            let lines = app_lines(self.profile, self.metric).into_iter().take(self.limit.min(MOST_APP_LINES));
+            let rows = lines.map(|(frame, value)| {
+                [&[scale.cell(value)][..], &self.name_and_place(&functions[frame.function as usize], frame.line)]
+                    .concat()
+            });
+            let columns = [&[Column::Right("With libraries".into())][..], &named_columns("Hottest lines in the app")];
+            out.table(&columns.concat(), &rows.collect::<Vec<_>>());
+        }
+    }
+
+    fn name_and_place(&self, function: &Function, line: Option<u32>) -> [Cell; 2] {
+        let file = function.file.as_deref().map(|file| short_path(file, self.base_folder));
+        let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
+        let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
+        [Cell(function.name.clone(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
+    }
+
+    fn caveats(&self, out: &mut Document) {
+        let stats = &self.profile.stats;
+        if !stats.lost.is_empty() {
+            let lost: Vec<_> = stats.lost.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+            out.paragraph(&[Cell::words(format!("Lost: {}", lost.join(", ")))]);
+        }
+        stats.notes.iter().for_each(|note| out.paragraph(&[Cell::words(format!("Note: {note}"))]));
+    }
+}
+
+/// For the cells of `name_and_place`.
+fn named_columns(heading: &str) -> [Column; 2] {
+    [Column::Left(heading.into()), Column::Left("File".into())]
+}

@@ -1,0 +1,109 @@
+# frozen_string_literal: true
+
+require_relative "filter_flags"
+
+module StackprofRs
+  module CLI
+    # What the commands that work on saved profiles share. `-` is standard input, or standard output.
+    class ProfileCommand < Command
+      STREAM = "-"
+      FILES = <<~TEXT
+        A profile is any pprof file or folded stacks, gzipped or not, or - for standard input.
+        Text between slashes, as in --thread /puma/, is a regular expression.
+      TEXT
+
+      def initialize
+        super
+        @filters = FilterFlags.new
+        # The writer's keywords.
+        @options = {}
+      end
+
+      private
+
+      def define_metric(parser)
+        parser.on("-m", "--metric NAME", "cpu, wall, samples, or another that it has") { @options[:metric] = _1 }
+      end
+
+      def define_table(parser)
+        parser.on("-n", "--limit ROWS", OptionParser::DecimalInteger, "Rows to show (20)") { @options[:limit] = _1 }
+        parser.on("--markdown", "A compact form, to paste into a ticket") { @markdown = true }
+      end
+
+      def define_format(parser)
+        parser.on("-f", "--format NAME", Formats::WRITERS.keys.join(", ")) { @format = _1 }
+      end
+
+      # The files as one profile, filtered.
+      def read(*files)
+        first, *others = with_progress(files) { |file| Profile.read(file == STREAM ? $stdin.binmode : file) }
+        profile = others.empty? ? first : combining { first.merge(others) }
+        @filters.apply(profile, others.empty? ? name_of(files.first) : "these files")
+      end
+
+      def name_of(file) = file == STREAM ? "standard input" : file.dup.force_encoding(Encoding::UTF_8).scrub
+
+      # Files that do not fit together are no mistake in usage.
+      def combining
+        yield
+      rescue ArgumentError => e
+        raise Error, e.message
+      end
+
+      def with_progress(files, &)
+        return files.map(&) unless files.size > 1 && terminal?($stderr)
+
+        begin
+          files.map.with_index(1) do |file, number|
+            $stderr.write("\rReading file #{number} of #{files.size}")
+            yield file
+          end
+        ensure
+          $stderr.write("\r\e[K")
+        end
+      end
+
+      def terminal?(io) = io.tty? && ENV.fetch("TERM", nil) != "dumb"
+
+      def print_table(profile)
+        color = terminal?($stdout) && ENV.fetch("NO_COLOR", "").empty?
+        print_text(@markdown ? profile.to_markdown(**@options) : profile.to_s(**@options, color:))
+      end
+
+      def print_text(text)
+        $stdout.sync = true
+        $stdout.write(text)
+      rescue Errno::EPIPE
+        # The reader has seen enough.
+        nil
+      rescue SystemCallError => e
+        raise Error, "cannot write to standard output: #{Output.cause(e)}"
+      end
+
+      # Before any work is done. Unlike `Profile#write`, it does not take a name such as x.svg to mean pprof.
+      def check_target(target)
+        unless @format || names_a_format?(target)
+          raise ArgumentError, "the name #{target} gives no format; use --format, or one of " \
+                               "#{Formats.writable_extensions.sort.join(" ")}"
+        end
+        return unless Formats.writer(@format, target) == :to_pprof && target == STREAM && $stdout.tty?
+
+        raise ArgumentError, "pprof is binary; send it to a file or a pipe"
+      end
+
+      def names_a_format?(target)
+        target != STREAM && (Formats.extension(target) || ["", ".pb", ".prof"].include?(File.extname(target)))
+      end
+
+      def write(profile, target, title, options = @options)
+        options = { title:, **options } if Formats.writer(@format, target) == :to_html
+        $stdout.sync = true
+        profile.write(target == STREAM ? $stdout : target, format: @format, **options)
+      rescue SerializeError => e
+        raise unless e.cause.is_a?(Errno::EPIPE)
+      end
+
+      def title_of(files) = File.basename(name_of(files.first)) + (files.size > 1 ? " and #{files.size - 1} more" : "")
+    end
+  end
+end
