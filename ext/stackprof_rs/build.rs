@@ -4,7 +4,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if ruby.ruby_major_minor() < (3, 3) {
         guard.define("BORROW_EXECUTION_CONTEXT", None);
     }
-    guard.file("src/vm/guarded_walk.c").warnings(true).try_compile("guarded_walk")?;
-    println!("cargo:rerun-if-changed=src/vm/guarded_walk.c");
+    let sources = ["src/vm/guarded_walk.c", "src/vm/stopped_walk.c"];
+    guard.files(sources).warnings(true).try_compile("guarded_walk")?;
+    sources.iter().for_each(|source| println!("cargo:rerun-if-changed={source}"));
     Ok(())
 }

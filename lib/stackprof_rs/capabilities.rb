@@ -3,7 +3,8 @@
 module StackprofRs
   # What stands in the way of each feature here, and how to remove it.
   module Capabilities
-    BUILT = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters].freeze
+    BUILT = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters
+               syscalls].freeze
     NOT_BUILT = Options::UNSUPPORTED
     NOT_BUILT_REASON = "not in this release"
 
@@ -19,7 +20,14 @@ module StackprofRs
       private
 
       def by_trial
-        { hardware_counters: Collector.start(measure_overhead: false).stop.unavailable[:instruction_count] }
+        counter = Collector.start(measure_overhead: false).stop
+        { hardware_counters: counter.unavailable[:instruction_count], syscalls: to_tracing }
+      end
+
+      def to_tracing
+        Injector.new.run { nil }
+      rescue Error => e
+        e.message
       end
 
       def of_kernel(machine)

@@ -18,6 +18,9 @@ require_relative "session"
 require_relative "recording"
 require_relative "stack_recorder"
 require_relative "collector"
+require_relative "tracer"
+require_relative "syscall_spans"
+require_relative "injector"
 require_relative "capabilities"
 require_relative "slow_calls"
 
@@ -70,6 +73,18 @@ module StackprofRs
 
       Collector.send(:around, measure_overhead, events, &block)
     end
+
+    # Records the block's system calls and signals. `timeout` bounds attaching, not the block.
+    def tracer(timeout = Tracer::TIMEOUT, threads: :current, **limits, &block)
+      raise ArgumentError, "tracer needs a block" unless block
+
+      Trace.new(*Tracer.new(timeout, threads).around(limits: Tracer.limits(false, **limits), &block))
+    end
+
+    # Chrome trace JSON, from a Trace or any list of its events.
+    def to_tef(events) = ChromeEvents.of(events)
+
+    def injector = Injector.new
 
     # Whether each feature works here.
     def capabilities = Capabilities.obstacles.transform_values(&:nil?)

@@ -38,7 +38,11 @@ module StackprofRs
 
     # The least of each field over ten of the block's empty runs, measured once for each way to run one.
     def overhead(way, &)
-      @overheads[way] ||= Array.new(EMPTY_RUNS, &).map { _1.to_h.values }.transpose.map { _1.compact.min || 0 }
+      return @overheads[way] if @overheads.key?(way)
+
+      least = Array.new(EMPTY_RUNS, &).map { _1.to_h.values }.transpose.map { _1.compact.min || 0 }
+      # Under the tracer it is many times what it will be afterwards.
+      Native::Tracing.any? ? least : @overheads[way] = least
     end
 
     private

@@ -4,17 +4,18 @@ module StackprofRs
   # A recording's options, checked before anything starts.
   class Options
     DEFAULTS = {
-      frequency: 997, threads: :all, signals: true, max_depth: 2048, max_memory: 256 << 20,
+      frequency: 997, threads: :all, signals: true, syscalls: false, max_depth: 2048, max_memory: 256 << 20,
       out: nil, metadata: {}.freeze
     }.freeze
     # Accepted only when they are off.
-    UNSUPPORTED = %i[allocations heap native syscalls scheduler kernel_events].freeze
-    SAMPLING = %i[frequency threads signals max_depth max_memory].freeze
+    UNSUPPORTED = %i[allocations heap native scheduler kernel_events].freeze
+    SAMPLING = %i[frequency threads signals max_depth max_memory syscalls].freeze
     LARGEST = (1 << 31) - 1
     RULES = {
       frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
       threads: [":all or :current", ->(v) { %i[all current].include?(v) }],
       signals: ["true or false", ->(v) { [true, false].include?(v) }],
+      syscalls: ["true or false", ->(v) { [true, false, nil].include?(v) }],
       max_depth: ["an Integer of 3 or more", ->(v) { v.is_a?(Integer) && v >= 3 }],
       max_memory: ["a positive Integer, in bytes", ->(v) { v.is_a?(Integer) && v.positive? }],
       out: ["a path", ->(v) { v.nil? || (Output.path?(v) && !File.path(v).empty?) }],
@@ -23,8 +24,15 @@ module StackprofRs
 
     attr_reader :out, :metadata
 
+    def self.check(name, value)
+      accepts, test = RULES.fetch(name) do
+        raise ArgumentError, "unknown option #{name.inspect}; the options are #{DEFAULTS.keys.join(", ")}"
+      end
+      raise ArgumentError, "#{name} must be #{accepts}, not #{value.inspect}" unless test.call(value)
+    end
+
     def initialize(given)
-      given.each { |name, value| check(name, value) }
+      given.each { |name, value| UNSUPPORTED.include?(name) ? check_off(name, value) : Options.check(name, value) }
       @values = DEFAULTS.merge(given)
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
       @signal = signal_from_environment
@@ -34,23 +42,22 @@ module StackprofRs
       Output.check(@out) if @out
     end
 
+    def syscall_spans = (SyscallSpans.new(*@values.values_at(:threads, :max_memory)) if @values[:syscalls])
+
     # Returns false if it is already running.
-    def start(subscription)
+    def start(subscription, syscalls = nil)
+      if @values[:syscalls] && !syscalls
+        raise ArgumentError,
+              "syscalls works only with Profiler.profile and Profiler.start"
+      end
+
+      syscalls&.start
       frequency, threads, signals, depth, memory = @values.values_at(*SAMPLING)
       settings = [frequency.to_f, threads == :current, signals, [depth, LARGEST].min, [memory, LARGEST << 31].min]
       subscription.start(settings, @signal)
     end
 
     private
-
-    def check(name, value)
-      return check_off(name, value) if UNSUPPORTED.include?(name)
-
-      accepts, test = RULES.fetch(name) do
-        raise ArgumentError, "unknown option #{name.inspect}; the options are #{DEFAULTS.keys.join(", ")}"
-      end
-      raise ArgumentError, "#{name} must be #{accepts}, not #{value.inspect}" unless test.call(value)
-    end
 
     def check_off(name, value)
       return if !value || value == []

@@ -30,14 +30,17 @@ module StackprofRs
       @options = options
       @pid = options.out && Process.pid
       @subscription = Native::Subscription.new(true, true)
+      @syscalls = options.syscall_spans
     end
 
     def start
-      @options.start(@subscription)
+      @options.start(@subscription, @syscalls)
       return unless @options.out
 
       Session.unwritten << self
       Session.write_at_exit
+    ensure
+      @syscalls.stop if @syscalls && !running?
     end
 
     def start_listed
@@ -62,7 +65,7 @@ module StackprofRs
     def running? = @subscription.running?
 
     def stop(value = nil, quietly: false)
-      native = @subscription.finish(@options.metadata)
+      native = @subscription.finish(@options.metadata, @syscalls&.stop)
       @profile ||= Profile.new(native, value)
       Session.listed.delete(self)
       write(@profile, quietly:) if @options.out && Session.unwritten.delete(self)
@@ -70,7 +73,7 @@ module StackprofRs
     end
 
     def snapshot
-      native = @subscription.snapshot(@options.metadata)
+      native = @subscription.snapshot(@options.metadata, @syscalls&.snapshot)
       native ? Profile.new(native) : stop
     end
 

@@ -4,6 +4,7 @@ pub mod counters;
 pub mod procfs;
 #[allow(unsafe_code)]
 pub mod sys;
+pub mod tracer;
 
 /// The kernel's id of a thread.
 pub type Tid = i32;

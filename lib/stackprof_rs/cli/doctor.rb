@@ -21,7 +21,8 @@ module StackprofRs
         gc_spans: "exact GC pauses on the timeline",
         line_numbers: "the line of each frame",
         all_threads: "every thread of the main Ractor",
-        hardware_counters: "instructions, cycles, branch and cache misses"
+        hardware_counters: "instructions, cycles, branch and cache misses",
+        syscalls: "tracing system calls, and injecting faults"
       }.freeze
       TRIAL_CPU_SECONDS = 0.2
 

@@ -13,7 +13,7 @@ module StackprofRs
           case name
           when :frequency, :max_depth then Integer(text, 10, exception: false) || Float(text, exception: false) || text
           when :threads then text.to_sym
-          when :signals then BOOLEANS.fetch(text, text)
+          when :signals, :syscalls then BOOLEANS.fetch(text, text)
           else size(text) || text
           end
         end
@@ -40,6 +40,7 @@ module StackprofRs
         parser.on("-F", "--frequency HZ", "Samples a second per running thread (997)") { set(:frequency, _1) }
         parser.on("--threads WHICH", "all, or current for the main thread alone (all)") { set(:threads, _1) }
         parser.on("--[no-]signals", "Without signals, sampling is less exact") { options[:signals] = _1 }
+        parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
         parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }
         parser.on("--max-memory SIZE", "Per process; past it, detail is dropped (256MiB)") { set(:max_memory, _1) }
         parser.on("--metadata KEY=VALUE", "Stored with the profile; may be repeated") { add_metadata(_1) }

@@ -2,16 +2,20 @@
 
 pub mod clock;
 mod cpu_timer;
+pub(crate) mod helper_process;
+mod mapped;
 pub mod own_work;
 mod perf_descriptor;
 mod perf_group;
 pub mod process;
+pub(crate) mod ptrace;
 mod task_clock;
 pub mod tick_signal;
 mod usage;
 mod wakeup;
 
 pub use cpu_timer::CpuTimer;
+pub use mapped::{MappedVec, OutOfMemory};
 pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};
 pub use task_clock::TaskClock;
 pub use usage::Usage;

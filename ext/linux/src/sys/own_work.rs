@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use syscalls::{Sysno, raw_syscall};
 
+use crate::Tid;
+
 const FLAG_IS_AT: u64 = 0x5350_5253_666c_6167;
 const TICK_BEGAN: u64 = 0x5350_5253_7469_636b;
 
@@ -21,9 +23,27 @@ thread_local! {
     static TOLD_IN: Cell<u32> = const { Cell::new(0) };
 }
 
+/// Where a thread's flag is.
+#[derive(Clone, Copy)]
+pub(crate) struct Flag(u64);
+
+impl Flag {
+    /// In the helper, for a thread that is stopped. `shares_memory` must be true only for this process's own.
+    pub fn is_up(self, tid: Tid, shares_memory: bool) -> bool {
+        let mut flag = [0];
+        if shares_memory {
+            // SAFETY: the thread gave the address of its thread-local, which lives as long as it does.
+            flag[0] = unsafe { std::ptr::with_exposed_provenance::<u8>(self.0 as usize).read_volatile() };
+        } else {
+            super::ptrace::read_memory(tid, self.0, &mut flag);
+        }
+        flag[0] != 0
+    }
+}
+
 /// What a thread tells the helper.
-pub enum Notice {
-    FlagIsAt(u64),
+pub(crate) enum Notice {
+    FlagIsAt(Flag),
     /// The sampler's handler runs until the `rt_sigreturn` of the signal frame at this address.
     TickBegan(u64),
 }
@@ -31,7 +51,7 @@ pub enum Notice {
 impl Notice {
     pub fn from_call(number: u64, arguments: &[u64; 6]) -> Option<Self> {
         match (number == Sysno::gettid as u64).then_some(arguments[0])? {
-            FLAG_IS_AT => Some(Self::FlagIsAt(arguments[1])),
+            FLAG_IS_AT => Some(Self::FlagIsAt(Flag(arguments[1]))),
             TICK_BEGAN => Some(Self::TickBegan(arguments[1])),
             _ => None,
         }
@@ -47,33 +67,44 @@ fn tell(what: u64, address: u64) {
     }
 }
 
-struct Raised(u8);
+struct Raised;
+
+impl Raised {
+    fn new() -> Self {
+        raise();
+        Self
+    }
+}
 
 impl Drop for Raised {
     fn drop(&mut self) {
-        FLAG.set(self.0);
+        lower();
     }
 }
 
 /// Not for signal handlers: a thread's first use of a thread-local may allocate.
 #[inline]
 pub fn unseen<T>(work: impl FnOnce() -> T) -> T {
-    let _raised = (EPOCH.load(Relaxed) != 0).then(raise);
+    let _raised = (EPOCH.load(Relaxed) != 0).then(Raised::new);
     work()
 }
 
 /// For the thread that is about to be traced. `work` gets the flag's address, to pass on itself.
-pub fn unseen_from_now<T>(work: impl FnOnce(u64) -> T) -> T {
-    let _raised = raise();
-    work(flag_address())
+pub(crate) fn unseen_from_now<T>(work: impl FnOnce(Flag) -> T) -> T {
+    let _raised = Raised::new();
+    work(Flag(flag_address()))
 }
 
-fn raise() -> Raised {
-    let (raised, epoch) = (Raised(FLAG.replace(1)), EPOCH.load(Relaxed));
+pub(super) extern "C" fn raise() {
+    FLAG.set(FLAG.get().wrapping_add(1));
+    let epoch = EPOCH.load(Relaxed);
     if TOLD_IN.replace(epoch) != epoch {
         tell(FLAG_IS_AT, flag_address());
     }
-    raised
+}
+
+pub(super) extern "C" fn lower() {
+    FLAG.set(FLAG.get().wrapping_sub(1));
 }
 
 fn flag_address() -> u64 {
@@ -88,10 +119,14 @@ pub(super) fn tick_began(signal_frame: usize) {
     }
 }
 
-pub fn ask_threads_to_tell_again() {
+pub(crate) fn ask_threads_to_tell_again() {
     EPOCH.store(LAST_EPOCH.fetch_add(1, Relaxed).wrapping_add(1).max(1), Relaxed);
 }
 
-pub fn tracing_ended() {
+pub fn is_tracing() -> bool {
+    EPOCH.load(Relaxed) != 0
+}
+
+pub(crate) fn tracing_ended() {
     EPOCH.store(0, Relaxed);
 }

@@ -2,9 +2,18 @@
 
 use std::ffi::CStr;
 use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{Builder, JoinHandle};
 
+use super::{clock, own_work};
 use crate::Tid;
+
+/// A thread of this name is never traced.
+pub const OWN_THREAD_NAME: &str = "stackprof_rs";
+
+/// Our threads that have yet to name themselves.
+static UNNAMED: AtomicUsize = AtomicUsize::new(0);
 
 /// Safe in a signal handler.
 pub fn current_tid() -> Tid {
@@ -45,14 +54,47 @@ pub fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io
         libc::sigdelset(&mut blocked, libc::SIGSEGV);
         libc::sigdelset(&mut blocked, libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
-        let thread = Builder::new().name(name.into()).spawn(work);
+        UNNAMED.fetch_add(1, Relaxed);
+        let thread = Builder::new().name(name.into()).spawn(|| {
+            _ = UNNAMED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+            work();
+        });
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         thread
     }
 }
 
+/// Gives up on a thread that failed to start, or that a fork left behind.
+pub(crate) fn wait_until_own_threads_are_named() {
+    const PATIENCE_NS: u64 = 200_000_000;
+    let deadline = clock::monotonic() + PATIENCE_NS;
+    while UNNAMED.load(Relaxed) > 0 && clock::monotonic() < deadline {
+        std::thread::yield_now();
+    }
+    UNNAMED.store(0, Relaxed);
+}
+
+/// An address in a thread's control block, which libc keeps at the top of the thread's stack.
+pub(crate) fn stack_top(tid: Tid) -> Option<u64> {
+    let (mut head, mut length) = (0usize, 0usize);
+    // SAFETY: both are valid for writing.
+    let known = unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) } == 0;
+    (known && head != 0).then_some(head as u64)
+}
+
+/// False after a change of user, when only root may trace this process.
+pub(crate) fn is_dumpable() -> bool {
+    // SAFETY: takes no pointer.
+    unsafe { libc::prctl(libc::PR_GET_DUMPABLE) == 1 }
+}
+
 /// Runs the handlers around every `fork` from now on. `vfork` and `posix_spawn` do not run them.
 pub fn on_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: the handlers are plain functions, and Ruby never unloads an extension.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    unsafe {
+        // Those for before a fork run newest first, and the others oldest first, so these two enclose the handlers.
+        libc::pthread_atfork(Some(own_work::lower), Some(own_work::raise), Some(own_work::raise));
+        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
+        libc::pthread_atfork(Some(own_work::raise), Some(own_work::lower), Some(own_work::lower));
+    }
 }

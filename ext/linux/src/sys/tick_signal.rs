@@ -4,11 +4,12 @@
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::own_work;
 use super::process::keep_errno;
+use super::ptrace::SignalInfo;
 
 /// In order of preference. SIGURG is ignored by default, so a host that resets every handler is not killed by it.
 pub const DEFAULT_CANDIDATES: [i32; 2] = [libc::SIGURG, libc::SIGSTKFLT];
@@ -35,6 +36,19 @@ pub struct Tick {
 
 static ON_TICK: OnceLock<fn(Tick)> = OnceLock::new();
 static HANDLING: AtomicUsize = AtomicUsize::new(0);
+/// A bit for each signal that was ever claimed.
+static CLAIMED: AtomicU64 = AtomicU64::new(0);
+
+fn bit(signal: i32) -> u64 {
+    1u64.wrapping_shl(signal as u32)
+}
+
+/// Whether a signal that a traced thread is about to get is one of the sampler's.
+pub(crate) fn is_tick(info: &SignalInfo) -> bool {
+    // SAFETY: `TimerInfo` is a prefix of `siginfo_t`, and any bytes are valid for it.
+    let info = unsafe { info.as_ptr().cast::<TimerInfo>().read_unaligned() };
+    CLAIMED.load(Relaxed) & bit(info.signal) != 0 && info.source().is_some()
+}
 
 /// Whether some thread is in the handler.
 pub fn is_being_handled() -> bool {
@@ -67,6 +81,7 @@ pub fn claim(signal: i32, on_tick: fn(Tick)) -> bool {
         Some(libc::SIG_DFL | libc::SIG_IGN) => {}
         _ => return false,
     }
+    CLAIMED.fetch_or(bit(signal), Relaxed);
     // SAFETY: all zeros is a valid `sigaction`, and `handle` has the signature that SA_SIGINFO asks for.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -80,7 +95,9 @@ pub fn claim(signal: i32, on_tick: fn(Tick)) -> bool {
 /// The fields of `siginfo_t` for SI_TIMER, which libc does not expose.
 #[repr(C)]
 struct TimerInfo {
-    head: [libc::c_int; 3],
+    signal: libc::c_int,
+    errno: libc::c_int,
+    code: libc::c_int,
     timer: TimerFields,
 }
 
@@ -91,17 +108,23 @@ struct TimerFields {
     cookie: usize,
 }
 
+impl TimerInfo {
+    fn source(&self) -> Option<Source> {
+        let timer = &self.timer;
+        match self.code {
+            libc::SI_TIMER if timer.cookie >> COOKIE_INTERVAL_BITS == COOKIE_MARK => {
+                let interval_us = (timer.cookie % (1 << COOKIE_INTERVAL_BITS)) as u64;
+                Some(Source::CpuTimer { cpu_ns: (1 + timer.overrun as u64).saturating_mul(interval_us * 1000) })
+            }
+            POLL_IN => Some(Source::TaskClock),
+            _ => None,
+        }
+    }
+}
+
 extern "C" fn handle(_signal: i32, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a whole `siginfo_t`, of which `TimerInfo` is a prefix.
-    let (code, timer) = unsafe { ((*info).si_code, &(*info.cast::<TimerInfo>()).timer) };
-    let source = match code {
-        libc::SI_TIMER if timer.cookie >> COOKIE_INTERVAL_BITS == COOKIE_MARK => {
-            let interval_us = (timer.cookie % (1 << COOKIE_INTERVAL_BITS)) as u64;
-            Source::CpuTimer { cpu_ns: (1 + timer.overrun as u64).saturating_mul(interval_us * 1000) }
-        }
-        POLL_IN => Source::TaskClock,
-        _ => return,
-    };
+    let Some(source) = (unsafe { &*info.cast::<TimerInfo>() }).source() else { return };
     own_work::tick_began(context.addr().min(info.addr()));
     // SAFETY: with SA_SIGINFO the third argument is the interrupted thread's `ucontext_t`.
     let blocked =

@@ -1,8 +1,8 @@
-//! `Native::Measurement`, which is behind `Collector`.
+//! `Native::Measurement`, which is behind `Collector`, and the exact count of allocations for tests.
 
 use std::cell::{Cell, OnceCell};
 
-use magnus::{Error, RArray, RModule, Ruby, TypedData, function, method, prelude::*};
+use magnus::{Error, RArray, RModule, Ruby, TypedData, Value, function, method, prelude::*};
 use stackprof_linux::counters::{self, Count, Measurement, Missing};
 use stackprof_linux::sys::{Scope, own_work};
 
@@ -34,11 +34,19 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let standard = counters::standard_names().chain(RUBY_FIELDS);
     class.const_set("STANDARD", ruby.ary_from_iter(standard.map(|name| ruby.to_symbol(name))))?;
     class.const_set("OPTIONAL", ruby.ary_from_iter(counters::optional_names().map(|name| ruby.to_symbol(name))))?;
+    native.define_singleton_method("allocations", function!(allocations, 0))?;
     class.define_singleton_method("new", function!(NativeMeasurement::new, 2))?;
     class.define_method("start", method!(NativeMeasurement::start, 0))?;
     class.define_method("stop", method!(NativeMeasurement::stop, 1))?;
     class.define_method("reasons", method!(NativeMeasurement::reasons, 0))?;
     class.define_method("scaled", method!(NativeMeasurement::scaled, 0))
+}
+
+/// The file, line and count of each place where the block allocates.
+fn allocations(ruby: &Ruby) -> Result<RArray, Error> {
+    let sites = vm::count_allocations(ruby, || ruby.yield_value::<_, Value>(ruby.qnil()).map(drop))?;
+    let places = sites.iter().flat_map(|(file, lines)| lines.iter().map(move |(&line, &count)| (file, line, count)));
+    Ok(ruby.ary_from_iter(places.map(|(file, line, count)| (String::from_utf8_lossy(file).into_owned(), line, count))))
 }
 
 impl NativeMeasurement {

@@ -2,12 +2,17 @@
 
 mod calls;
 mod counters;
+mod event_writer;
 mod json;
 mod machine;
 mod profile;
+mod rule;
 mod subscription;
+mod trace;
+mod tracing;
 
 use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
+use stackprof_linux::sys::own_work;
 
 use crate::{sampler, vm};
 
@@ -23,12 +28,16 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
     calls::define(ruby, native)?;
     counters::define(ruby, native)?;
+    event_writer::define(ruby, native)?;
     profile::define(ruby, native)?;
+    rule::define(ruby, native)?;
+    trace::define(ruby, native)?;
+    tracing::define(ruby, native)?;
     subscription::define(ruby, native)
 }
 
 fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: RHash) {
-    sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes);
+    own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
 }
 
 /// An error of one of the classes that `lib/stackprof_rs/errors.rb` defines.

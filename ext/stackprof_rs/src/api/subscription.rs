@@ -3,11 +3,14 @@
 use magnus::typed_data::Obj;
 use magnus::value::LazyId;
 use magnus::{Error, IntoValue, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*};
+use stackprof_linux::sys::own_work::unseen;
 use stackprof_profile::model::Profile;
 
 use super::profile::{NativeProfile, encode};
+use super::trace::NativeTrace;
 use super::{error, json, symbol_hash};
 use crate::sampler::{self, Handle, Options, StartError, Taken, Threads};
+use crate::vm;
 
 #[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
 struct Subscription(Handle);
@@ -21,26 +24,27 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     Subscription::class(ruby);
     class.define_singleton_method("new", function!(Subscription::new, 2))?;
     class.define_method("start", method!(Subscription::start, 2))?;
-    class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| this.0.stop(ruby), 0))?;
-    class.define_method("running?", method!(|ruby: &Ruby, this: &Subscription| this.0.is_running(ruby), 0))?;
-    class.define_method("reset", method!(|ruby: &Ruby, this: &Subscription| this.0.reset(ruby), 0))?;
+    class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.stop(ruby)), 0))?;
+    class
+        .define_method("running?", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.is_running(ruby)), 0))?;
+    class.define_method("reset", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.reset(ruby)), 0))?;
     class.define_method("serialize", method!(Subscription::serialize, 1))?;
     class.define_method("clear", method!(Subscription::clear, 0))?;
-    class.define_method("finish", method!(Subscription::finish, 1))?;
-    class.define_method("snapshot", method!(Subscription::snapshot, 1))?;
+    class.define_method("finish", method!(Subscription::finish, 2))?;
+    class.define_method("snapshot", method!(Subscription::snapshot, 2))?;
     class.define_method("history", method!(Subscription::history, 0))
 }
 
 impl Subscription {
     fn new(ruby: &Ruby, timeline: bool, cpu_time: bool) -> Self {
-        Self(Handle::new(ruby, timeline, cpu_time))
+        Self(unseen(|| Handle::new(ruby, timeline, cpu_time)))
     }
 
     /// False if it is already running.
     fn start(ruby: &Ruby, this: &Self, settings: Settings, signal: Option<i32>) -> Result<bool, Error> {
         let (frequency_hz, only_this_thread, signals, max_depth, max_memory) = settings;
-        let threads = if only_this_thread { Threads::Only(sampler::own_tid()) } else { Threads::All };
-        match this.0.start(ruby, Options { frequency_hz, threads, signals, max_depth, max_memory }, signal) {
+        let threads = if only_this_thread { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
+        match unseen(|| this.0.start(ruby, Options { frequency_hz, threads, signals, max_depth, max_memory }, signal)) {
             Ok(()) => Ok(true),
             Err(StartError::AlreadyRunning) => Ok(false),
             Err(StartError::Ruby(raised)) => Err(raised),
@@ -59,21 +63,21 @@ impl Subscription {
 
     /// Drops the window, and returns its Unix finish.
     fn clear(ruby: &Ruby, this: &Self) -> Result<Option<i64>, Error> {
-        Ok(this.0.take(ruby, false)?.map(|taken| taken.finish_unix_ns))
+        Ok(unseen(|| this.0.take(ruby, false))?.map(|taken| taken.finish_unix_ns))
     }
 
     /// Stops for good. Every call returns the one profile, also when threads or traps race to make it.
-    fn finish(ruby: &Ruby, this: Obj<Self>, metadata: RHash) -> Result<Value, Error> {
+    fn finish(ruby: &Ruby, this: Obj<Self>, metadata: RHash, syscalls: Value) -> Result<Value, Error> {
         static PROFILE: LazyId = LazyId::new("profile");
         if let Some(taken) = with_metadata(ruby, metadata, || this.0.take(ruby, true))? {
-            this.ivar_set(*PROFILE, NativeProfile::new(taken.profile))?;
+            this.ivar_set(*PROFILE, with_syscalls(ruby, taken, syscalls))?;
         }
         this.ivar_get(*PROFILE)
     }
 
     /// Nil once it is finished.
-    fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<NativeProfile>, Error> {
-        Ok(with_metadata(ruby, metadata, || this.0.snapshot(ruby))?.map(|taken| NativeProfile::new(taken.profile)))
+    fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash, syscalls: Value) -> Result<Option<NativeProfile>, Error> {
+        Ok(with_metadata(ruby, metadata, || this.0.snapshot(ruby))?.map(|taken| with_syscalls(ruby, taken, syscalls)))
     }
 
     fn history(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
@@ -90,6 +94,16 @@ impl Subscription {
     }
 }
 
+/// `syscalls` is a trace, a note on why there is none, or nil if none was wanted.
+fn with_syscalls(ruby: &Ruby, Taken { mut profile, .. }: Taken, syscalls: Value) -> NativeProfile {
+    if let Some(note) = RString::from_value(syscalls) {
+        profile.stats.notes.push(vm::from_ruby_text(ruby, note));
+    } else if let Some(Ok(native)) = (!syscalls.is_nil()).then(|| <&NativeTrace>::try_convert(syscalls)) {
+        native.trace.add_spans(&mut profile);
+    }
+    NativeProfile::new(profile)
+}
+
 /// Converts the metadata first, so that a failure there loses no samples.
 fn with_metadata(
     ruby: &Ruby,
@@ -97,5 +111,5 @@ fn with_metadata(
     take: impl FnOnce() -> Result<Option<Taken>, Error>,
 ) -> Result<Option<Taken>, Error> {
     let metadata = json::object_from_ruby(ruby, metadata)?;
-    Ok(take()?.map(|taken| Taken { profile: Profile { metadata, ..taken.profile }, ..taken }))
+    Ok(unseen(take)?.map(|taken| Taken { profile: Profile { metadata, ..taken.profile }, ..taken }))
 }

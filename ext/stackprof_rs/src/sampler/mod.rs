@@ -25,6 +25,7 @@ mod tracked;
 mod waits;
 mod watchdog;
 
+pub use frame_names::function_of;
 pub use handle::{Handle, StartError, Taken};
 use magnus::{RHash, Ruby};
 pub use slots::own_tid;

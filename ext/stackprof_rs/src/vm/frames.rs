@@ -17,6 +17,8 @@ pub struct FrameDescription {
     /// A method's name, or a label such as `block in <main>`.
     pub label: String,
     pub file: Option<String>,
+    /// The file as it was given to Ruby, which may be relative.
+    pub path: Option<String>,
     pub first_line: Option<u32>,
 }
 
@@ -37,7 +39,8 @@ pub fn describe_frame(ruby: &Ruby, frame: Object) -> Option<FrameDescription> {
         is_singleton: ask(rb_sys::rb_profile_frame_singleton_method_p).is_some_and(|answer| answer.to_bool()),
         label: text(rb_sys::rb_profile_frame_label).or_else(|| text(rb_sys::rb_profile_frame_method_name))?,
         // A C function has no path, but an "absolute path" of `<cfunc>`; eval'd code has only a path.
-        file: path.map(|path| text(rb_sys::rb_profile_frame_absolute_path).unwrap_or(path)),
+        file: path.as_ref().map(|path| text(rb_sys::rb_profile_frame_absolute_path).unwrap_or_else(|| path.clone())),
+        path,
         first_line: (ask(rb_sys::rb_profile_frame_first_lineno).and_then(magnus::Fixnum::from_value))
             .and_then(|line| u32::try_from(line.to_i64()).ok())
             .filter(|&line| line > 0),

@@ -1,5 +1,7 @@
 //! Every `unsafe` call into CRuby, and every difference between its versions.
 
+mod allocations;
+mod backtrace;
 #[cfg(ruby_lt_3_3)]
 mod before_3_3;
 mod frames;
@@ -7,22 +9,29 @@ pub mod gc;
 pub mod gvl;
 pub mod hooks;
 pub mod postponed;
+mod stopped_walk;
 mod text;
 pub mod thread;
 pub mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use allocations::count_allocations;
+pub use backtrace::backtrace;
 pub use frames::{FrameDescription, describe_frame};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{Error, Ruby, Value};
 use rb_sys::VALUE;
+use stackprof_linux::sys::own_work;
+pub use stopped_walk::{SeenFrames, StoppedWalker};
 pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
 
 /// Ruby says when a thread releases, wants and gets the GVL.
 pub const HAS_GVL_HOOKS: bool = cfg!(ruby_gte_3_2);
 /// Before 3.3 a GC hook slows every allocation, and can crash a program that starts a Ractor.
 pub const HAS_HARMLESS_GC_HOOKS: bool = cfg!(ruby_gte_3_3);
+/// A finished Thread leaves its native thread waiting for a few seconds, for the next `Thread.new`.
+pub const POOLS_THREADS: bool = cfg!(ruby_lt_3_3);
 
 /// A Ruby object as plain bits, for atomics and for threads that are not Ruby's. Whoever keeps one must mark it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +61,7 @@ impl Object {
 
 /// For callbacks from C, which a panic must not unwind into.
 fn contain_panic(work: impl FnOnce()) {
-    drop(catch_unwind(AssertUnwindSafe(work)));
+    drop(catch_unwind(AssertUnwindSafe(|| own_work::unseen(work))));
 }
 
 /// For callbacks that Ruby makes with the GVL held.

@@ -1,0 +1,40 @@
+# frozen_string_literal: true
+
+require "minitest"
+require_relative "../stackprof_rs"
+require_relative "budget"
+
+# Adds its assertions to Minitest here.
+module StackprofRs
+  # Mixed into every test. Limits are `exactly:`, `at_least:` and `at_most:`. Each returns the block's value.
+  module Assertions
+    def assert_syscalls(*names, message: nil, **limits, &block)
+      assert_budget(Budget::Syscalls.new(names).limit(**limits), message, block)
+    end
+
+    def refute_syscalls(*names, message: nil, &block) = assert_syscalls(*names, message:, exactly: 0, &block)
+
+    def assert_allocations(message: nil, **limits, &block)
+      assert_budget(Budget::Allocations.new.limit(**limits), message, block)
+    end
+
+    def refute_allocations(message: nil, &block) = assert_allocations(message:, exactly: 0, &block)
+
+    def assert_instructions(message: nil, **limits, &block)
+      assert_budget(Budget::Instructions.new.limit(**limits), message, block)
+    end
+
+    private
+
+    def assert_budget(budget, text, block)
+      raise ArgumentError, "this assertion needs a block" unless block
+
+      use = budget.measure(&block)
+      assert(budget.allows?(use), message(text, "") { budget.complaint(use) })
+      use.value
+    end
+  end
+
+  Minitest::Assertions.include(Assertions)
+  private_constant :Assertions
+end

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+require_relative "syscall_names"
+require_relative "trace"
+
+module StackprofRs
+  # Runs a block under the tracer, to record its system calls or to tamper with them. Works in a trap handler.
+  class Tracer
+    TIMEOUT = 10
+    MAX_EVENTS = 2_000_000
+    STRING_LIMIT = 32
+    LONGEST_TIMEOUT = 1 << 32
+
+    # What `around` takes to record events.
+    def self.limits(only_commands, only: nil, max_events: MAX_EVENTS, string_limit: STRING_LIMIT)
+      check(:max_events, max_events, 1..Options::LARGEST)
+      check(:string_limit, string_limit, 0..(1 << 20))
+      [only.nil? ? nil : SyscallNames.numbers(only, "only"), max_events, string_limit, only_commands]
+    end
+
+    def self.check(name, value, range)
+      return if value.is_a?(Integer) && range.cover?(value)
+
+      raise ArgumentError, "#{name} must be an Integer from #{range.begin} to #{range.end}, not #{value.inspect}"
+    end
+    private_class_method :check
+
+    def initialize(timeout, threads)
+      unless timeout.is_a?(Numeric) && timeout.real? && timeout.positive?
+        raise ArgumentError, "timeout must be a positive number of seconds, not #{timeout.inspect}"
+      end
+
+      Options.check(:threads, threads)
+      Extension.ensure_supported
+      @timeout_ns = ([timeout.to_f, LONGEST_TIMEOUT].min * 1e9).ceil
+      @reach = [threads == :all, true, true]
+    end
+
+    # Returns the native trace and the block's value.
+    def around(limits: nil, rules: [])
+      tracing = Native::Tracing.new
+      begin
+        tracing.start(@reach, limits, rules, @timeout_ns)
+        value = [yield]
+      ensure
+        trace = Thread.handle_interrupt(Session::UNINTERRUPTED) { stop(tracing, quietly: value.nil?) }
+      end
+      [trace, value.first]
+    end
+
+    private
+
+    # The block's own exception matters more than ours.
+    def stop(tracing, quietly:)
+      tracing.stop
+    rescue Error => e
+      quietly ? Log.error(e.message) : raise
+    end
+  end
+  private_constant :Tracer
+end
