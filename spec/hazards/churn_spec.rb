@@ -24,6 +24,8 @@ RSpec.describe "Heavy use" do
           threads.drop(1).each(&:join)
           threads.first.kill.join
         end
+        # A joined thread's native thread ends a moment later, and Ruby 3.1 tells nobody of a killed one.
+        sleep 0.3
         recorder.serialize!.tap { GC.start }
       end
       batch.call(5000)

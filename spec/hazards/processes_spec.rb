@@ -19,12 +19,12 @@ RSpec.describe "Processes under the sampler", :in_folder do
   it "runs system and spawn as they would run without it, and goes on after a failed exec" do
     same, seconds = answer_of(<<~RUBY)
       plain = `#{signal_state}`
-      profile = Profiler.profile(frequency: 10_000) do
-        (exec "/no/such/program" rescue Errno::ENOENT)
-        first_job(0.2)
-        Array.new(30) { system("true") && Process.wait2(spawn("true")).last.success? && `#{signal_state}` == plain }
-      end
-      answer [profile.value.uniq, seconds_of(profile, :cpu, under: "first_job")]
+      recording = Profiler.start(frequency: 10_000)
+      (exec "/no/such/program" rescue Errno::ENOENT)
+      first_job(0.2)
+      profile = recording.snapshot
+      same = Array.new(30) { system("true") && Process.wait2(spawn("true")).last.success? && `#{signal_state}` == plain }
+      answer [same.uniq, seconds_of(profile, :cpu, under: "first_job")]
     RUBY
     expect(same).to eq([true])
     expect(seconds).to be_within(0.04).of(0.2)
