@@ -25,3 +25,6 @@ Style/Documentation:
 # The command line's messages and the last-resort log must not be silenced by -W0, as `warn` is.
 Style/StderrPuts:
   Enabled: false
+# Ruby 3.3.0 refuses an anonymous block parameter that is used inside a block.
+Naming/BlockForwarding:
+  Enabled: false

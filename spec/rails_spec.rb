@@ -1,33 +1,20 @@
 # frozen_string_literal: true
 
-require "net/http"
-require "socket"
+require_relative "support/servers"
 
 RSpec.describe "The example Rails app under Puma", :in_folder do
-  before do
-    missing = run_command(RbConfig.ruby, "-e", "%w[rails active_record sqlite3 puma].each { require _1 }")
-    skip "Rails, SQLite and Puma are not installed for this Ruby" unless missing.status.success?
-  end
+  include Servers
 
-  let(:port) { TCPServer.open("127.0.0.1", 0) { |server| server.addr[1] } }
-
-  def up?
-    TCPSocket.open("127.0.0.1", port).close.nil?
-  rescue Errno::ECONNREFUSED
-    false
-  end
+  before { skip_without("rails", "active_record", "sqlite3", "puma") }
 
   def process_cpu(pid) = File.read("/proc/#{pid}/stat").rpartition(")").last.split[11, 2].sum(&:to_f) / 100
 
   # Returns what the kernel says that the server had used when the load ended.
   def serve(*command)
     cpu = nil
-    puma = [RbConfig.ruby, "-e", "load Gem.bin_path('puma', 'puma')", "--", "--pidfile", File.expand_path("pid")]
-    outcome = run_command(*command, *puma, env: { "PORT" => port.to_s }, chdir: "#{ROOT}/examples/rails_app") do |pid|
-      eventually { up? }
+    outcome = serve_example(*command, *gem_command("puma"), "--pidfile", File.expand_path("pid")) do
       Array.new(5) { Thread.new { request_all } }.each(&:join)
       cpu = process_cpu(File.read("pid").to_i)
-      Process.kill("TERM", pid)
     end
     [outcome, cpu]
   end

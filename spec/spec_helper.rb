@@ -7,7 +7,9 @@ require "tmpdir"
 require "zlib"
 
 require_relative "support/go_pprof"
+require_relative "support/rack_stack"
 require_relative "support/subprocess"
+require_relative "support/watching"
 require_relative "support/work"
 
 ROOT = File.expand_path("..", __dir__)

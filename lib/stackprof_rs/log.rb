@@ -12,6 +12,17 @@ module StackprofRs
         @logger = logger
       end
 
+      def exception(context, error) = error("#{context}: #{error.class}: #{error.message} (#{error.backtrace&.first})")
+
+      # For what may go wrong on every request: each kind of trouble is told once a minute.
+      def seldom(context, cause = nil)
+        now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+        return if now < (@quiet_until ||= {}).fetch(context, now)
+
+        @quiet_until[context] = now + 60
+        cause ? exception(context, cause) : error(context)
+      end
+
       def error(message)
         line = "stackprof_rs: #{message}"
         logger ? logger.error(line) : $stderr.write("#{line}\n")

@@ -86,6 +86,18 @@ static VALUE take_segv(VALUE self) {
 
 static VALUE close_descriptor(VALUE self, VALUE descriptor) { return INT2NUM(close(NUM2INT(descriptor))); }
 
+/* Whether this thread was sent a tick during the block. */
+static VALUE ticked_during(VALUE self) {
+    sigset_t tick, pending;
+    sigemptyset(&tick);
+    sigaddset(&tick, SIGURG);
+    pthread_sigmask(SIG_BLOCK, &tick, NULL);
+    rb_yield(Qnil);
+    sigpending(&pending);
+    pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
+    return sigismember(&pending, SIGURG) ? Qtrue : Qfalse;
+}
+
 /* As a container's default seccomp profile does. */
 static VALUE deny_perf(VALUE self) {
     struct sock_filter rules[] = {
@@ -137,6 +149,7 @@ void Init_probe(void) {
     rb_define_singleton_method(probe, "crash", crash, 0);
     rb_define_singleton_method(probe, "take_segv", take_segv, 0);
     rb_define_singleton_method(probe, "close_descriptor", close_descriptor, 1);
+    rb_define_singleton_method(probe, "ticked_during", ticked_during, 0);
     rb_define_singleton_method(probe, "deny_perf", deny_perf, 0);
 #ifdef __x86_64__
     rb_define_singleton_method(probe, "tick_at_every_instruction", tick_at_every_instruction, 0);

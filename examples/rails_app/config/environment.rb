@@ -15,6 +15,8 @@ require "rails"
 require "active_record/railtie"
 require "action_controller/railtie"
 require "action_view/railtie"
+# An app of your own has `gem "stackprof_rs"` in its Gemfile instead.
+require_relative "../../../lib/stackprof_rs"
 
 # A small blog with three different ways of being slow. Its database lasts as long as the process.
 class Blog < Rails::Application
@@ -25,6 +27,9 @@ class Blog < Rails::Application
   config.secret_key_base = SecureRandom.hex(64)
   config.logger = Logger.new($stderr, level: :warn)
   config.log_level = :warn
+
+  # `start` turns the middleware on, with STACKPROF_RS_ENABLED=1.
+  config.stackprof_rs.authorize = ->(request) { request.get_header("REMOTE_ADDR") == "127.0.0.1" }
 end
 
 Blog.initialize!

@@ -2,6 +2,7 @@
 
 require_relative "../core"
 require_relative "run_plan"
+require_relative "slow_call_session"
 
 module StackprofRs
   module CLI
@@ -25,8 +26,7 @@ module StackprofRs
         def start
           @plan = RunPlan.from_environment or return
           @plan.claim
-          # Not `StackprofRs.start`, or the program's own `StackprofRs.stop` could end it.
-          @session = Session.new(Options.new(@plan.options)).tap(&:start)
+          @session = start_session
           # Registered before any of the program's, so it runs after them.
           at_exit { finish }
           [Kernel, Process].each { |owner| owner.singleton_class.prepend(BeforeImmediateExit) }
@@ -34,9 +34,19 @@ module StackprofRs
         end
 
         def finish
-          @plan.write(@session.stop) if @session.running?
+          @session.stop&.then { |profile| @plan.write(profile) } if @session.running?
         rescue Error => e
           Log.error(e.message)
+        end
+
+        private
+
+        def start_session
+          seconds, *patterns = @plan.within
+          return SlowCallSession.new(patterns, seconds, @plan.options) if seconds
+
+          # Not `StackprofRs.start`, or the program's own `StackprofRs.stop` could end it.
+          Session.new(Options.new(@plan.options)).tap(&:start)
         end
       end
 

@@ -18,22 +18,45 @@ module StackprofRs
         writes FILE; with app.pb.gz, each further process writes app.PID.pb.gz.
         Exits with COMMAND's status.
 
+        With --within, it samples only calls of the methods that match. It prints each
+        slow call as it ends, and FILE holds those calls alone.
+
         Examples:
             stackprof-rs run -o app.pb.gz -- ruby app.rb
             stackprof-rs run -F 99 -- bundle exec puma
+            stackprof-rs run --within 'EventLoop#handle_*' --slower-than 10ms -- ruby app.rb
       TEXT
 
       def initialize
         super
         @out = "profile.pb.gz"
         @flags = SamplingFlags.new
+        @patterns = []
+        @slower_than = nil
       end
 
       private
 
       def define_options(parser)
-        parser.on("-o", "--out FILE", "Where to write: .pb.gz, or .txt for a report (#{@out})") { @out = _1 }
+        parser.on("-o", "--out FILE", "Where to write: .pb.gz, .html, .txt and more (#{@out})") { @out = _1 }
+        parser.on("--within PATTERN", "Class#method or Class.method, with * for any text; may be repeated") do |text|
+          @patterns << Watch.const_get(:Pattern).new(text.dup.force_encoding(Encoding::UTF_8)).to_s
+        end
+        parser.on("--slower-than TIME", "With --within, the calls to report (100ms)") { @slower_than = _1 }
         @flags.define(parser)
+      end
+
+      def within
+        raise ArgumentError, "--slower-than needs --within PATTERN" if @slower_than && @patterns.empty?
+        return if @patterns.empty?
+        raise ArgumentError, "--within does not work with --syscalls" if @flags.options[:syscalls]
+
+        [threshold, *@patterns]
+      end
+
+      def threshold
+        Duration.parse(@slower_than || "100ms") or
+          raise ArgumentError, "--slower-than must be a time such as 10ms or 2s, not #{@slower_than.inspect}"
       end
 
       def operands(parser, arguments) = parser.order(arguments)
@@ -43,7 +66,7 @@ module StackprofRs
 
         out = Options.new({ **@flags.options, out: @out }).out
         Dir.mktmpdir("stackprof_rs") do |folder|
-          plan = RunPlan.new(out, folder, @flags.options)
+          plan = RunPlan.new(out, folder, @flags.options, within)
           ChildProcess.run(environment(plan), command).tap { summarize(plan.written) }
         end
       end
@@ -57,13 +80,15 @@ module StackprofRs
         )
       end
 
+      def why_none = @patterns.empty? ? "no Ruby process ran to its exit" : "no matching call was slow"
+
       def summarize(paths)
-        return Command.say("no profile was written: no Ruby process ran to its exit") if paths.empty?
+        return Command.say("no profile was written: #{why_none}") if paths.empty?
 
         names = paths.map { |path| path.delete_prefix("#{Dir.pwd.b}/").force_encoding(Encoding::UTF_8) }
         names.each { |name| Command.say("wrote #{name}") }
         first = names.include?(@out) ? @out : names.first
-        return if Formats.writer(nil, first) == :to_s || !first.valid_encoding?
+        return unless Formats.readable?(first) && first.valid_encoding?
 
         Command.say("to read it: stackprof-rs report #{first.shellescape}")
       end

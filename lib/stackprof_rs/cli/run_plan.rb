@@ -7,6 +7,8 @@ module StackprofRs
     # What `run` tells the processes under it, through the environment, and they it, through a folder.
     class RunPlan
       VARIABLE = "STACKPROF_RS_RUN"
+      # The threshold in seconds, then the patterns. None has a space.
+      WITHIN_VARIABLE = "STACKPROF_RS_RUN_WITHIN"
 
       # The variable is a list of hex fields: the output, the folder, each option's text, then metadata pairs.
       def self.from_environment
@@ -16,12 +18,20 @@ module StackprofRs
 
         given = Options::SAMPLING.zip(fields.shift(Options::SAMPLING.size)).reject { |_, text| text.empty? }
         options = given.to_h { |name, text| [name, SamplingFlags.parse(name, text)] }
-        new(out, folder, { **options, metadata: fields.each_slice(2).to_h })
+        new(out, folder, { **options, metadata: fields.each_slice(2).to_h }, within_from_environment)
       end
 
-      attr_reader :options
+      def self.within_from_environment
+        seconds, *patterns = String.new(ENV.fetch(WITHIN_VARIABLE, ""), encoding: Encoding::UTF_8).split
+        seconds && [Float(seconds), *patterns]
+      end
+      private_class_method :within_from_environment
 
-      def initialize(out, folder, options)
+      # `within` is nil, or the threshold and then the patterns.
+      attr_reader :options, :within
+
+      def initialize(out, folder, options, within)
+        @within = within
         @out = out
         @folder = folder
         @options = options
@@ -29,7 +39,7 @@ module StackprofRs
 
       def to_environment
         fields = [@out, @folder, *options.values_at(*Options::SAMPLING), *options[:metadata].to_a.flatten]
-        { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(",") }
+        { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(","), WITHIN_VARIABLE => within&.join(" ") }
       end
 
       # The first Ruby process gets the file's plain name, and keeps it through `exec`.

@@ -6,6 +6,7 @@ mod gzip;
 pub mod html;
 mod limits;
 pub mod pprof;
+pub mod slow_call;
 pub mod tef;
 pub mod text;
 mod wording;

@@ -14,6 +14,8 @@ pub struct ThreadUsage {
     pub wall_ns: u64,
     /// Runnable without a CPU. Needed only where waits are not measured.
     pub preempted_ns: u64,
+    /// Time blocked, and time waiting for the GVL, where the source has kept count of every wait.
+    pub counted_waits_ns: Option<[u64; 2]>,
     pub ended: bool,
 }
 
@@ -22,6 +24,10 @@ impl ThreadUsage {
         self.cpu_ns += other.cpu_ns;
         self.wall_ns += other.wall_ns;
         self.preempted_ns += other.preempted_ns;
+        if let Some([blocked, gvl]) = other.counted_waits_ns {
+            let sums = self.counted_waits_ns.unwrap_or_default();
+            self.counted_waits_ns = Some([sums[0] + blocked, sums[1] + gvl]);
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod import;
+mod late_labels;
 mod reconcile;
 mod thinner;
 
@@ -14,6 +15,7 @@ use accounts::Accounts;
 pub use accounts::ThreadUsage;
 use import::Importer;
 pub use import::Source;
+pub use late_labels::label_all;
 pub use thinner::Thinner;
 
 const LOST_TIMELINE: &str = "timeline_over_max_memory";

@@ -3,7 +3,7 @@
 //! Samples say where time went; only the clocks say how much there was. A thread's wall time is split in this order:
 //!
 //! 1. its CPU time, shared by the on-CPU samples in proportion to their estimates;
-//! 2. the waits whose length was measured;
+//! 2. the waits whose length was measured, scaled to their exact sums if the source has those;
 //! 3. the waits that were only seen by polling. Where that is all waits, they fill what preemption does not explain;
 //! 4. the rest, which is time without a CPU, and stretches the wall time of the on-CPU samples.
 //!
@@ -15,6 +15,7 @@ use crate::model::{Function, LabelSetId, Profile, Sample, SampleKey, State, Thre
 const MAX_STRETCH: u64 = 2;
 /// Kernel ticks can be this far apart, whatever the frequency.
 const LONGEST_TICK_NS: u64 = 10_000_000;
+const WAITS: [State; 2] = [State::Blocked, State::GvlWait];
 
 /// Hands out `amount` in proportion to weights that add up to `weights`, losing nothing to rounding.
 #[derive(Clone, Copy, Default)]
@@ -42,17 +43,17 @@ impl Share {
 #[derive(Clone, Copy, Default)]
 struct Sums {
     on_cpu: u64,
-    measured_waits: u64,
+    measured_waits: [u64; WAITS.len()],
     polled_waits: u64,
 }
 
 struct Plan {
     cpu: Share,
     no_cpu: Share,
-    measured_waits: Share,
+    measured_waits: [Share; WAITS.len()],
     polled_waits: Share,
     unsampled_cpu: u64,
-    unsampled_wait: u64,
+    unsampled_waits: [u64; WAITS.len()],
 }
 
 impl Plan {
@@ -62,8 +63,12 @@ impl Plan {
         let cpu = usage.cpu_ns.min(credible);
 
         let off_cpu = usage.wall_ns.saturating_sub(usage.cpu_ns);
-        let measured = sums.measured_waits.min(off_cpu);
-        let unmeasured = off_cpu - measured;
+        let claimed = usage.counted_waits_ns.unwrap_or(sums.measured_waits);
+        let all_claimed = claimed.iter().sum::<u64>();
+        let mut granted = Share::new(all_claimed.min(off_cpu), all_claimed);
+        let measured = claimed.map(|ns| granted.take(ns as i64) as u64);
+        let unsampled = |wait: usize| if sums.measured_waits[wait] == 0 { measured[wait] } else { 0 };
+        let unmeasured = off_cpu - granted.amount;
         let at_least = if settings.waits_are_measured { 0 } else { unmeasured.saturating_sub(usage.preempted_ns) };
         let polled_waits = sums.polled_waits.clamp(at_least, unmeasured).min(MAX_STRETCH * sums.polled_waits);
         let rest = unmeasured - polled_waits;
@@ -71,10 +76,10 @@ impl Plan {
         Self {
             cpu: Share::new(cpu, sums.on_cpu),
             no_cpu: Share::new(no_cpu, sums.on_cpu),
-            measured_waits: Share::new(measured, sums.measured_waits),
+            measured_waits: [0, 1].map(|wait| Share::new(measured[wait], sums.measured_waits[wait])),
             polled_waits: Share::new(polled_waits, sums.polled_waits),
             unsampled_cpu: usage.cpu_ns - cpu,
-            unsampled_wait: rest - no_cpu,
+            unsampled_waits: [unsampled(0) + rest - no_cpu, unsampled(1)],
         }
     }
 }
@@ -82,6 +87,7 @@ impl Plan {
 /// Rewrites each sample's `Weight` as samples, CPU time and wall time.
 pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings: &Settings) {
     let on_cpu = |key: SampleKey| key.state.is_some_and(State::is_on_cpu);
+    let wait = |key: SampleKey| usize::from(key.state == Some(WAITS[1]));
     let mut sums = vec![Sums::default(); usages.len()];
     let mut on_cpu_samples = 0;
     for sample in profile.samples.iter() {
@@ -91,7 +97,7 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
             on_cpu_samples += weight.samples;
         } else {
             sums.polled_waits += weight.estimated_ns as u64;
-            sums.measured_waits += weight.measured_ns as u64;
+            sums.measured_waits[wait(sample.key)] += weight.measured_ns as u64;
         }
     }
 
@@ -104,7 +110,7 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
             let cpu = plan.cpu.take(estimated_ns);
             [samples, cpu, cpu + plan.no_cpu.take(estimated_ns)]
         } else {
-            [samples, 0, plan.measured_waits.take(measured_ns) + plan.polled_waits.take(estimated_ns)]
+            [samples, 0, plan.measured_waits[wait(key)].take(measured_ns) + plan.polled_waits.take(estimated_ns)]
         });
     }
 
@@ -112,7 +118,9 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
         // A row with CPU time but no wall time stands for threads that the source cannot see, nor their waits.
         let state = if usage.wall_ns == 0 { State::Native } else { State::Running };
         add_unsampled(profile, thread as ThreadId, state, plan.unsampled_cpu, plan.unsampled_cpu);
-        add_unsampled(profile, thread as ThreadId, State::Blocked, 0, plan.unsampled_wait);
+        for (state, wall_ns) in WAITS.into_iter().zip(plan.unsampled_waits) {
+            add_unsampled(profile, thread as ThreadId, state, 0, wall_ns);
+        }
     }
 
     let cpu_ns: u64 = usages.iter().filter(|usage| usage.wall_ns > 0).map(|usage| usage.cpu_ns).sum();

@@ -1,7 +1,134 @@
-//! What slow-call capture adds to `Native`.
+//! Watched calls. Watchers and fibers go by number, so that a wrapped method needs no object that a Ractor may not see.
 
-use magnus::{Error, RModule, Ruby};
+use std::cell::RefCell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-pub fn define(_ruby: &Ruby, _native: RModule) -> Result<(), Error> {
-    Ok(())
+use magnus::{Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData, function, method, prelude::*};
+use stackprof_linux::sys::own_work::unseen;
+use stackprof_profile::format::slow_call::SlowCall as Wording;
+use stackprof_profile::model::{Metric, Profile, Span, State};
+use stackprof_profile::recorder::label_all;
+
+use super::profile::NativeProfile;
+use super::{json, symbol_hash};
+use crate::sampler::{self, watching};
+use crate::vm;
+
+/// Lives as long as its fiber, which may be dropped in the middle of a call.
+#[magnus::wrap(class = "StackprofRs::Native::Scope", free_immediately)]
+struct Scope(u64);
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        watching::forget(self.0);
+    }
+}
+
+/// A slow call's profile, until it has been described.
+#[magnus::wrap(class = "StackprofRs::Native::SlowCall", free_immediately)]
+struct SlowCall(RefCell<Option<Profile>>);
+
+/// Elapsed time, then CPU, GC and GVL-wait time if known, then the call if it was slow.
+type Measured = (u64, Option<u64>, Option<u64>, Option<u64>, Option<SlowCall>);
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    vm::thread::claim_ractor(ruby);
+    let slow_call = native.define_class("SlowCall", ruby.class_object())?;
+    native.define_class("Scope", ruby.class_object())?;
+    // Looked up now, because `Native` is about to become a private constant.
+    _ = (SlowCall::class(ruby), Scope::class(ruby));
+    slow_call.define_method("describe", method!(SlowCall::describe, 4))?;
+    vm::ractor_safe(ruby, || {
+        native.define_singleton_method("free_scope", function!(free_scope, 1))?;
+        native.define_singleton_method("home_ractor?", function!(vm::thread::is_in_claimed_ractor, 0))
+    })?;
+    native.define_singleton_method("enter", function!(enter, 2))?;
+    native.define_singleton_method("cause", function!(|of: &NativeProfile| Wording::new(of.profile()).cause(), 1))?;
+    native.define_singleton_method("call_report", function!(call_report, 3))?;
+    native.define_singleton_method("wall_by_state", function!(wall_by_state, 1))?;
+    native.define_singleton_method("leave", function!(leave, 3))?;
+    native.define_singleton_method("leave_and_measure", function!(leave_and_measure, 3))
+}
+
+/// The running fiber's number, if it may begin a call of this watcher.
+fn free_scope(ruby: &Ruby, watcher: u64) -> Option<u64> {
+    static LAST_SCOPE: AtomicU64 = AtomicU64::new(0);
+    let scope = vm::thread::fiber_scope(ruby).or_else(|| {
+        let scope = vm::thread::is_in_claimed_ractor(ruby).then(|| LAST_SCOPE.fetch_add(1, Relaxed) + 1)?;
+        vm::thread::give_fiber_scope(ruby, scope, Scope(scope).into_value_with(ruby)).ok().map(|()| scope)
+    })?;
+    unseen(|| watching::may_enter(ruby, scope, watcher)).then_some(scope)
+}
+
+fn enter(ruby: &Ruby, scope: u64, watcher: u64) {
+    unseen(|| watching::enter(ruby, scope, watcher));
+}
+
+fn leave(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<SlowCall> {
+    unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, false))?.profile.map(SlowCall::new)
+}
+
+fn leave_and_measure(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Measured> {
+    let watching::Ended { elapsed_ns, used, profile } =
+        unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, true))?;
+    let gvl_wait_ns = used.filter(|_| vm::HAS_GVL_HOOKS).map(|used| used.gvl_wait_ns);
+    Some((
+        elapsed_ns,
+        used.map(|used| used.cpu_ns),
+        used.map(|used| used.gc_ns),
+        gvl_wait_ns,
+        profile.map(SlowCall::new),
+    ))
+}
+
+fn call_report(ruby: &Ruby, of: &NativeProfile, title: RString, base_folder: Option<RString>) -> String {
+    let (title, base_folder) =
+        (vm::from_ruby_text(ruby, title), base_folder.map(|base| vm::from_ruby_text(ruby, base)));
+    Wording::new(of.profile()).report(&title, base_folder.as_deref()).to_string()
+}
+
+/// The states that this Ruby can tell apart. Nil if the samples have none.
+fn wall_by_state(ruby: &Ruby, of: &NativeProfile) -> Result<Option<RHash>, Error> {
+    let profile = of.profile();
+    let has_states = profile.samples.iter().all(|sample| sample.key.state.is_some());
+    let Some(wall) = profile.metric_index(Metric::WALL).filter(|_| has_states) else { return Ok(None) };
+    let sums = State::ALL.map(|state| {
+        let in_state = profile.samples.iter().filter(|sample| sample.key.state == Some(state));
+        (state, in_state.map(|sample| i128::from(sample.values[wall])).sum::<i128>())
+    });
+    let known = sums.into_iter().filter(|&(state, sum)| vm::HAS_GVL_HOOKS || state != State::GvlWait || sum > 0);
+    symbol_hash(ruby, known.map(|(state, sum)| (state.name(), sum))).map(Some)
+}
+
+impl SlowCall {
+    fn new(profile: Profile) -> Self {
+        Self(RefCell::new(Some(profile)))
+    }
+
+    /// Each span is a kind, a monotonic start and end, and attributes. Gives the profile once.
+    fn describe(
+        ruby: &Ruby,
+        this: &Self,
+        thread_name: Option<RString>,
+        labels: RHash,
+        spans: RArray,
+        metadata: RHash,
+    ) -> Result<Option<NativeProfile>, Error> {
+        let Some(mut profile) = this.0.take() else { return Ok(None) };
+        profile.metadata = json::object_from_ruby(ruby, metadata)?;
+        profile.threads[0].name = thread_name.map(|name| vm::from_ruby_text(ruby, name));
+        label_all(&mut profile, &sampler::label_set(ruby, labels));
+        for span in spans {
+            let (kind, start_ns, end_ns, attributes) = <(RString, u64, u64, RHash)>::try_convert(span)?;
+            profile.spans.push(Span {
+                kind: vm::from_ruby_text(ruby, kind),
+                thread: 0,
+                start_ns,
+                duration_ns: end_ns.saturating_sub(start_ns),
+                attributes: profile.label_sets.intern(&sampler::label_set(ruby, attributes)),
+            });
+        }
+        Ok(Some(NativeProfile::new(profile)))
+    }
 }

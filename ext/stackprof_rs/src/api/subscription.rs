@@ -1,4 +1,4 @@
-//! `Native::Subscription`, which is behind both `Recording` and `StackRecorder`.
+//! `Native::Subscription`, which is behind `Recording`, `StackRecorder` and watches.
 
 use magnus::typed_data::Obj;
 use magnus::value::LazyId;
@@ -13,7 +13,7 @@ use crate::sampler::{self, Handle, Options, StartError, Taken, Threads};
 use crate::vm;
 
 #[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
-struct Subscription(Handle);
+struct Subscription(Handle, Option<Threads>);
 
 /// Frequency, whether only the calling thread, signals, the deepest stack, and the memory limit.
 type Settings = (f64, bool, bool, usize, usize);
@@ -23,6 +23,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     // Looked up now, because `Native` is about to become a private constant.
     Subscription::class(ruby);
     class.define_singleton_method("new", function!(Subscription::new, 2))?;
+    class.define_singleton_method("watcher", function!(Subscription::watcher, 1))?;
+    class.define_method("id", method!(|this: &Subscription| this.0.id(), 0))?;
+    class.define_method("close", method!(Subscription::close, 0))?;
     class.define_method("start", method!(Subscription::start, 2))?;
     class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.stop(ruby)), 0))?;
     class
@@ -37,13 +40,24 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 impl Subscription {
     fn new(ruby: &Ruby, timeline: bool, cpu_time: bool) -> Self {
-        Self(unseen(|| Handle::new(ruby, timeline, cpu_time)))
+        Self(unseen(|| Handle::new(ruby, timeline, cpu_time)), None)
+    }
+
+    /// One that follows the threads that make its calls, whatever `start` is told.
+    fn watcher(ruby: &Ruby, shortest_call_ns: u64) -> Self {
+        Self(Self::new(ruby, true, true).0, Some(Threads::Callers { shortest_call_ns }))
+    }
+
+    /// Stops for good, and drops what it holds.
+    fn close(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        unseen(|| this.0.take(ruby, true)).map(drop)
     }
 
     /// False if it is already running.
     fn start(ruby: &Ruby, this: &Self, settings: Settings, signal: Option<i32>) -> Result<bool, Error> {
         let (frequency_hz, only_this_thread, signals, max_depth, max_memory) = settings;
         let threads = if only_this_thread { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
+        let threads = this.1.unwrap_or(threads);
         match unseen(|| this.0.start(ruby, Options { frequency_hz, threads, signals, max_depth, max_memory }, signal)) {
             Ok(()) => Ok(true),
             Err(StartError::AlreadyRunning) => Ok(false),

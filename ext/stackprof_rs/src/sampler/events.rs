@@ -4,12 +4,12 @@ use magnus::{Error, Ruby};
 use stackprof_linux::sys::clock;
 use stackprof_profile::model::State;
 
-use super::flags::{ACTIVE, LABELS_USED};
+use super::flags::{ACTIVE, LABELS_USED, WATCHING};
 use super::fork::lock_in_this_process;
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{self, SlotId};
 use super::tracked::Tracked;
-use super::{settling, state, ticks, waits};
+use super::{settling, state, ticks, waits, watching};
 use crate::vm::gc::{Collector, Root};
 use crate::vm::hooks::{GvlEvent, Listener};
 use crate::vm::thread::Living;
@@ -47,6 +47,9 @@ impl Listener for Events {
         if LABELS_USED.get() {
             refresh_labels(ruby);
         }
+        if WATCHING.get() {
+            watching::fiber_switched(ruby);
+        }
     }
 
     #[inline]
@@ -68,7 +71,11 @@ impl Listener for Events {
         let Some(slot) = SlotId::own() else { return };
         let now = clock::monotonic();
         let began = slot.gc_began_at.replace(if beginning { now } else { 0 });
-        if !beginning && began != 0 && now - began >= SHORTEST_GC_SPAN_NS {
+        if beginning || began == 0 {
+            return;
+        }
+        slot.gc_ns.add(now - began);
+        if now - began >= SHORTEST_GC_SPAN_NS && slot.is_wanted() {
             ring::lock().push(Record::new(slot, Event::GcPause, State::Gc, Stack::AsBefore, now, now - began));
         }
     }

@@ -29,6 +29,8 @@ impl Flag {
 pub static ACTIVE: Flag = Flag::new();
 /// Some running recording keeps a timeline.
 pub static TIMELINE: Flag = Flag::new();
+/// Some watcher runs.
+pub static WATCHING: Flag = Flag::new();
 /// No thread may be signalled; the watchdog asks for postponed jobs instead.
 pub static WITHOUT_SIGNALS: Flag = Flag::new();
 /// `with_labels` has been called, so fiber switches matter.

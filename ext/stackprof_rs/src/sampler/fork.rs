@@ -10,6 +10,7 @@ use magnus::Ruby;
 use stackprof_linux::Tid;
 use stackprof_linux::sys::{clock, process, tick_signal};
 
+use super::calls::Calls;
 use super::flags::ACTIVE;
 use super::raw_stacks::RawStacks;
 use super::ring::{self, WriterGuard};
@@ -84,6 +85,7 @@ fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
     // The forking thread is now the main thread, whose id is the process's.
     let main = Living { thread: vm::thread::main(ruby), tid: sampler.pid as Tid, wants_gvl: false };
     sampler.drain();
+    sampler.calls = Calls::default();
     sampler.raw = RawStacks::default();
     sampler.raw_since = clock::monotonic();
     for subscription in sampler.subscriptions.values_mut() {

@@ -10,7 +10,7 @@ use stackprof_profile::model::Profile;
 use stackprof_profile::transform::estimate_gc_spans;
 
 use super::events::{self, Events};
-use super::flags::{KERNEL_TICK_NS, TIMELINE};
+use super::flags::{KERNEL_TICK_NS, TIMELINE, WATCHING};
 use super::fork::{self, lock_in_this_process};
 use super::ring::{self, Reader};
 use super::slots::SlotId;
@@ -66,6 +66,10 @@ impl Handle {
         Self { id }
     }
 
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     fn read<T>(&self, ruby: &Ruby, read: impl FnOnce(&Subscription) -> T) -> Option<T> {
         lock_in_this_process(ruby).subscriptions.get(&self.id).map(read)
     }
@@ -105,7 +109,7 @@ impl Handle {
     }
 
     fn begin(&self, ruby: &Ruby) -> Result<(), StartError> {
-        vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get());
+        vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get() || WATCHING.get());
         let mut sampler = state::lock();
         if sampler.watchdog.is_none() {
             sampler.raw_since = clock::monotonic();
@@ -164,7 +168,7 @@ impl Handle {
             subscription.recorder.settle(raw);
         }
         reconfigure(sampler);
-        vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get());
+        vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get() || WATCHING.get());
     }
 
     /// Ends the window and begins the next. After the `last` there is no next, and nothing more to take.
@@ -215,7 +219,7 @@ impl Handle {
     }
 }
 
-fn finish(
+pub(super) fn finish(
     ruby: &Ruby,
     sampler: MutexGuard<'static, Sampler>,
     cut: Option<Cut>,

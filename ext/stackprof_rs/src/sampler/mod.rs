@@ -1,11 +1,12 @@
 //! One sampler for the process, and any number of recordings that read from it.
 //!
 //! ```text
-//! ticks, waits, polling -> ring -> state (with raw_stacks) -> subscription -> Recorder
+//! ticks, waits, polling -> ring -> state (with raw_stacks) -> subscription or calls -> Recorder
 //! ```
 //!
 //! `docs/architecture.md` explains the design. The locking rules head `ring` and `state`.
 
+mod calls;
 mod events;
 mod flags;
 mod fork;
@@ -19,15 +20,18 @@ mod settling;
 mod slots;
 mod state;
 mod subscription;
+mod thinners;
 mod ticks;
 mod timers;
 mod tracked;
 mod waits;
 mod watchdog;
+pub mod watching;
 
 pub use frame_names::function_of;
 pub use handle::{Handle, StartError, Taken};
 use magnus::{RHash, Ruby};
+pub use raw_stacks::label_set;
 pub use slots::own_tid;
 pub use subscription::{Options, Threads};
 
@@ -47,12 +51,13 @@ pub fn labels_changed(ruby: &Ruby) {
 
 /// Whether a span that ended now on this thread could be recorded.
 pub fn wants_spans() -> bool {
-    flags::TIMELINE.get() && slots::SlotId::own().is_some()
+    slots::any_in_use() && slots::SlotId::own().is_some_and(|slot| flags::TIMELINE.get() || slot.scope.get() != 0)
 }
 
 /// A span on the calling thread.
 pub fn add_span(ruby: &Ruby, kind: &str, start_ns: u64, end_ns: u64, attributes: RHash) {
-    let (attributes, tid) = (raw_stacks::label_set(ruby, attributes), own_tid());
+    let (attributes, tid) = (label_set(ruby, attributes), own_tid());
     let mut sampler = fork::lock_in_this_process(ruby);
-    sampler.active().for_each(|subscription| subscription.offer_span(tid, kind, start_ns, end_ns, &attributes));
+    let scope = slots::SlotId::own().map_or(0, |slot| slot.scope.get());
+    sampler.add_span(tid, scope, kind, start_ns..end_ns, &attributes);
 }

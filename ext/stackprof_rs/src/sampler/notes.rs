@@ -12,6 +12,8 @@ pub const NO_TIMER: &str = "The kernel refused a CPU timer for some threads (see
     no stacks.";
 pub const NO_WATCHDOG: &str = "The sampler could not start its thread after a fork, so stacks may be missing.";
 pub const MAIN_THREAD_ONLY: &str = "RUBY_MN_THREADS is on, so only the main thread was sampled.";
+pub const THREAD_NOT_SAMPLED: &str =
+    "The thread that made this call could not be sampled, so only its length is known.";
 pub const RACTORS: &str = "Other Ractors were running. Only the threads of the main Ractor were sampled.";
 pub const UNGUARDED: &str = "Another SIGSEGV handler had replaced the sampler's, so samples were taken at Ruby's \
     interrupt checks. Time in a C function is billed to its caller.";

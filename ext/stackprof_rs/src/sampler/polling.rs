@@ -60,8 +60,18 @@ fn poll(thread: &mut Tracked, clocks: Clocks, weight_ns: u64) -> bool {
     !matches!(finding, Finding::Running)
 }
 
+/// A thread that is changing fibers can seem so too.
+fn seems_ended(thread: &Tracked) -> bool {
+    let _no_collection_starts = ring::lock();
+    !gc::is_running() && vm::thread::ended_silently(thread.slot.thread())
+}
+
 /// For Ruby 3.1: each poll that finds a thread waiting stands for the time since the poll before.
 pub fn poll_for_wait(thread: &mut Tracked, now: u64) {
+    if !thread.slot.is_wanted() && !seems_ended(thread) {
+        (thread.polled.wall_ns, thread.was_waiting) = (now, false);
+        return;
+    }
     let clocks = thread.clocks(now);
     if !thread.slot.has_ended() {
         poll(thread, clocks, now.saturating_sub(thread.polled.wall_ns));

@@ -134,6 +134,14 @@ impl RawStacks {
         }
     }
 
+    /// A watched method's wrapper has its name, and would look like recursion.
+    fn is_wrapper(&self, frame: Frame) -> bool {
+        self.function(frame.function)
+            .file
+            .as_deref()
+            .is_some_and(|file| file.ends_with("/stackprof_rs/watch/wrapper.rb"))
+    }
+
     /// Ruby 3.1 and 3.2 put a second `<main>`, with no line, under the script's own.
     fn is_spare_root(&self, stack: StackId, callee: Frame) -> bool {
         let is_main = |frame: Frame| self.function(frame.function).name == "<main>";
@@ -175,8 +183,12 @@ pub fn label_set(ruby: &Ruby, hash: RHash) -> LabelSet {
 /// Valid once `unnamed` has nothing to give.
 impl Source for RawStacks {
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
-        let (caller, frame) = self.tree.pop(stack)?;
+        let (mut caller, frame) = self.tree.pop(stack)?;
         let frame = self.tree.frame(frame);
+        while let Some((above, _)) = self.tree.pop(caller).filter(|&(_, frame)| self.is_wrapper(self.tree.frame(frame)))
+        {
+            caller = above;
+        }
         Some((if self.is_spare_root(caller, frame) { StackId::EMPTY } else { caller }, frame))
     }
 

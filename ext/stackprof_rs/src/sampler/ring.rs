@@ -17,7 +17,7 @@ use crate::vm::Object;
 use crate::vm::walk::{Frames, Walker};
 
 const CAPACITY_WORDS: usize = 1 << 17;
-const HEADER_WORDS: usize = 5;
+const HEADER_WORDS: usize = 6;
 /// Kept for records without a stack, so that a full ring loses stacks before it loses time.
 const RESERVED_WORDS: usize = 1 << 12;
 /// About as long as a walk takes.
@@ -43,10 +43,13 @@ pub enum Event {
     GcPause,
     /// Has no weight: only gives the stack for a later `Stack::AsBefore`.
     Bookmark,
+    /// A fiber waited for a measured time while its thread ran others. Only its calls count this.
+    Away,
 }
 
 impl Event {
-    const ALL: [Self; 6] = [Self::Tick, Self::Wait, Self::Stall, Self::StallGoesOn, Self::GcPause, Self::Bookmark];
+    const ALL: [Self; 7] =
+        [Self::Tick, Self::Wait, Self::Stall, Self::StallGoesOn, Self::GcPause, Self::Bookmark, Self::Away];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +87,7 @@ pub struct Record {
     pub state: State,
     pub stack: Stack,
     pub labels: Object,
+    pub scope: u64,
     pub end_ns: u64,
     pub weight_ns: u64,
 }
@@ -91,16 +95,16 @@ pub struct Record {
 impl Record {
     pub fn new(slot: SlotId, event: Event, state: State, stack: Stack, end_ns: u64, weight_ns: u64) -> Self {
         let (serial, labels) = (slot.serial.get(), Object(slot.labels.get() as usize));
-        Self { slot, serial, event, state, stack, labels, end_ns, weight_ns }
+        Self { slot, serial, event, state, stack, labels, scope: slot.scope.get(), end_ns, weight_ns }
     }
 
     fn header(&self, kept: usize, added: usize) -> [u64; HEADER_WORDS] {
         let kinds = self.event as u64 | (self.state as u64) << 4 | (self.stack as u64) << 8;
         let who = self.serial << 32 | u64::from(self.slot.0) << 16;
-        [who | kinds, self.labels.0 as u64, self.end_ns, self.weight_ns, (kept as u64) << 32 | added as u64]
+        [who | kinds, self.labels.0 as u64, self.scope, self.end_ns, self.weight_ns, (kept as u64) << 32 | added as u64]
     }
 
-    fn from_header([first, labels, end_ns, weight_ns, counts]: [u64; HEADER_WORDS]) -> (Self, usize, usize) {
+    fn from_header([first, labels, scope, end_ns, weight_ns, counts]: [u64; HEADER_WORDS]) -> (Self, usize, usize) {
         let kind = |shift: u32| (first >> shift & 0xf) as usize;
         let record = Self {
             slot: SlotId((first >> 16) as u16),
@@ -109,6 +113,7 @@ impl Record {
             state: State::ALL[kind(4)],
             stack: Stack::ALL[kind(8)],
             labels: Object(labels as usize),
+            scope,
             end_ns,
             weight_ns,
         };

@@ -41,7 +41,8 @@ pub fn release(ruby: &Ruby, mut sampler: MutexGuard<'static, Sampler>) {
     if sampler.namers > 0 {
         return;
     }
-    let Sampler { subscriptions, raw, threads, .. } = &mut *sampler;
+    let Sampler { subscriptions, raw, threads, calls, .. } = &mut *sampler;
+    calls.settle(subscriptions, raw);
     subscriptions.values_mut().for_each(|subscription| subscription.recorder.settle(raw));
     threads.values_mut().for_each(|thread| thread.last_stacks = Default::default());
     *raw = RawStacks::default();

@@ -83,12 +83,28 @@ slot! {
     unexplained_ns,
     gvl_wait_thinner,
     blocked_thinner,
+    /// Running sums of the measured waits, for calls.
+    blocked_ns,
+    gvl_wait_ns,
+    /// The running fiber's scope, while it is inside a watched call.
+    scope,
 
     /// Tells this thread's records from those of the slot's last tenant.
     serial,
     /// The Ruby hash of the running fiber's labels.
     labels,
     period_ns,
+    /// The period outside watched calls. 0 if no recording wants those samples.
+    period_outside_calls_ns,
+    /// Ticks in a row that nobody wanted.
+    useless_ticks,
+    /// The last reading of the CPU clock that a call took, and when.
+    cpu_read_ns,
+    cpu_read_at,
+    /// A running sum: measured where there are GC hooks, and otherwise sampled.
+    gc_ns,
+    /// A running sum of time without a CPU, as last read. Only where no hook measures waits.
+    preempted_ns,
     cpu_at_end_ns,
 
     tick_thinner,
@@ -183,6 +199,11 @@ impl SlotId {
 
     pub fn has_ended(self) -> bool {
         self.ended_at.get() != 0
+    }
+
+    /// Whether a sample taken now would be of use.
+    pub fn is_wanted(self) -> bool {
+        self.scope.get() != 0 || self.period_outside_calls_ns.get() != 0
     }
 
     pub fn of_tid(tid: Tid) -> Option<Self> {

@@ -3,15 +3,18 @@
 //! Locking: a collection takes this lock to mark, and so may the watchdog, which has no GVL. So while holding it,
 //! never allocate a Ruby object, call Ruby or wait for the GVL. Signal handlers never take it.
 
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use magnus::Ruby;
 use stackprof_linux::Tid;
 use stackprof_linux::sys::clock;
 use stackprof_profile::OrderedMap;
-use stackprof_profile::model::State;
+use stackprof_profile::model::{LabelSet, State};
+use stackprof_profile::transform::GC_SPAN;
 
-use super::flags::{ACTIVE, TIMELINE};
+use super::calls::Calls;
+use super::flags::{ACTIVE, TIMELINE, WATCHING};
 use super::raw_stacks::RawStacks;
 use super::ring::{self, Event, Reader, Record, Stack};
 use super::slots::{self, SlotId};
@@ -37,7 +40,8 @@ pub fn reconfigure(mut sampler: MutexGuard<'static, Sampler>) {
         sampler.threads.swap_remove(slot);
     }
     ACTIVE.set(!sampler.vm_exiting && sampler.active().next().is_some());
-    TIMELINE.set(sampler.active().any(|subscription| subscription.keeps_timeline()));
+    TIMELINE.set(sampler.active().any(|subscription| subscription.keeps_timeline() && !subscription.is_watcher()));
+    WATCHING.set(sampler.active().any(|subscription| subscription.is_watcher()));
     if ACTIVE.get() {
         return sampler.arm_all();
     }
@@ -54,6 +58,7 @@ pub fn reconfigure(mut sampler: MutexGuard<'static, Sampler>) {
 pub struct Sampler {
     pub subscriptions: OrderedMap<u64, Subscription>,
     pub threads: OrderedMap<SlotId, Tracked>,
+    pub calls: Calls,
     pub raw: RawStacks,
     /// When `raw` was last emptied.
     pub raw_since: u64,
@@ -142,12 +147,22 @@ impl Sampler {
             }
             return;
         };
-        let subscriptions = self.subscriptions.values_mut().filter(|s| s.phase == Phase::Running);
+        let tid = thread.tid;
         if record.event == Event::GcPause {
-            return subscriptions.for_each(|subscription| subscription.offer_gc_pause(thread.tid, record));
+            let start_ns = record.end_ns - record.weight_ns;
+            return self.add_span(tid, record.scope, GC_SPAN, start_ns..record.end_ns, &LabelSet::new());
         }
 
         let last = &mut thread.last_stacks[record.state as usize];
+        let wants = |s: &Subscription| s.phase == Phase::Running && record.event != Event::Away && s.has_member(tid);
+        // The samples of a fast call end here, before they grow any table.
+        if !(self.subscriptions.values().any(wants) || self.calls.cover(record) || record.event == Event::Bookmark) {
+            if record.stack == Stack::Walked {
+                *last = None;
+                self.raw.skip(unchanged);
+            }
+            return;
+        }
         let stack = match record.stack {
             Stack::Walked => Some(*last.insert(self.raw.intern(reader.frames(), unchanged))),
             Stack::AsBefore => *last,
@@ -157,7 +172,21 @@ impl Sampler {
         let stack = stack.unwrap_or_else(|| self.raw.lost());
         let stack = if record.state == State::Gc { self.raw.with_gc_leaf(stack) } else { stack };
         let labels = self.raw.intern_labels(record.labels);
-        subscriptions.for_each(|subscription| subscription.offer(thread.tid, record, stack, labels, loss));
+        self.subscriptions.values_mut().filter(|s| wants(s)).for_each(|s| s.offer(tid, record, stack, labels, loss));
+        self.calls.offer(&self.subscriptions, record, stack, labels, loss);
+    }
+
+    pub fn add_span(&mut self, tid: Tid, scope: u64, kind: &str, time: Range<u64>, attributes: &LabelSet) {
+        self.active().for_each(|subscription| subscription.offer_span(tid, kind, time.start, time.end, attributes));
+        self.calls.offer_span(&self.subscriptions, scope, kind, time, attributes);
+    }
+
+    /// Records the wait that another thread is still in. The caller holds the GVL.
+    pub fn catch_up(thread: &mut Tracked, now: u64) {
+        if thread.tid == slots::own_tid() || thread.slot.has_ended() {
+            return;
+        }
+        if vm::HAS_GVL_HOOKS { waits::record_so_far(thread.slot, now) } else { polling::poll_for_wait(thread, now) }
     }
 
     /// Records the waits that are still going on, then runs `work` on a subscription with every thread's clocks.
@@ -167,7 +196,7 @@ impl Sampler {
         id: u64,
         work: impl FnOnce(&mut Subscription, &[(&Tracked, Clocks)], u64) -> T,
     ) -> Option<T> {
-        let (now, own) = (clock::monotonic(), slots::own_tid());
+        let now = clock::monotonic();
         let subscription = self.subscriptions.get(&id)?;
         let (phase, threads) = (subscription.phase, subscription.options.threads);
         let mut readings = Vec::new();
@@ -176,12 +205,8 @@ impl Sampler {
             if phase == Phase::Stopped || ![Threads::All, Threads::Only(thread.tid)].contains(&threads) {
                 continue;
             }
-            if phase == Phase::Running && thread.tid != own && !thread.slot.has_ended() {
-                if vm::HAS_GVL_HOOKS {
-                    waits::record_so_far(thread.slot, now);
-                } else {
-                    polling::poll_for_wait(thread, now);
-                }
+            if phase == Phase::Running {
+                Self::catch_up(thread, now);
             }
             thread.read_preemption();
             readings.push((index, thread.clocks(now)));

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use stackprof_linux::Tid;
 use stackprof_linux::sys::clock;
-use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, State, Stats, Thread, ThreadId, Window};
-use stackprof_profile::recorder::{Recorder, Settings, Thinner, ThreadUsage, Weight};
-use stackprof_profile::transform::GC_SPAN;
+use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, Stats, Thread, ThreadId, Window};
+use stackprof_profile::recorder::{Recorder, Settings, ThreadUsage};
 
 use super::flags::{KERNEL_TICK_NS, OVERHEAD_NS};
 use super::ring::{Event, Record};
+use super::thinners::Thinners;
 use super::tracked::{Clocks, Tracked};
 use crate::vm;
 
@@ -24,6 +24,10 @@ const LEAST_OTHER_CPU_NS: u64 = 20_000_000;
 pub enum Threads {
     All,
     Only(Tid),
+    /// A watcher: those that have made one of its calls, and only during calls. It holds no samples itself.
+    Callers {
+        shortest_call_ns: u64,
+    },
     /// Its one thread has ended, or stayed behind in a fork.
     None,
 }
@@ -50,8 +54,7 @@ struct Member {
     row: Option<ThreadId>,
     /// The clocks when this recording began to count them. `None` while it is stopped.
     since: Option<Clocks>,
-    /// For ticks, blocked time and GVL waits.
-    thinners: [Thinner; 3],
+    thinners: Thinners,
 }
 
 /// Everything since the subscription was made, or since the fork.
@@ -88,6 +91,7 @@ pub struct Subscription {
     pub history: History,
     /// Said in every window.
     pub standing_notes: [Option<&'static str>; 2],
+    pub callers: HashSet<Tid>,
     members: HashMap<Tid, Member>,
     window: Window,
     started_at: u64,
@@ -114,6 +118,7 @@ impl Subscription {
             recorder: Recorder::new(settings),
             history: History::default(),
             standing_notes: [None; 2],
+            callers: HashSet::default(),
             members: HashMap::default(),
             window: Window::default(),
             period_ns: 0,
@@ -140,9 +145,17 @@ impl Subscription {
         self.recorder.settings().timeline
     }
 
+    pub fn is_watcher(&self) -> bool {
+        matches!(self.options.threads, Threads::Callers { .. })
+    }
+
+    pub fn has_member(&self, tid: Tid) -> bool {
+        self.members.contains_key(&tid)
+    }
+
     /// The period at which it wants `tid` sampled.
     pub fn period_for(&self, tid: Tid) -> Option<u64> {
-        let follows = [Threads::All, Threads::Only(tid)].contains(&self.options.threads);
+        let follows = [Threads::All, Threads::Only(tid)].contains(&self.options.threads) || self.callers.contains(&tid);
         (self.phase != Phase::Stopped && follows).then_some(self.period_ns)
     }
 
@@ -159,6 +172,7 @@ impl Subscription {
 
     pub fn start_afresh(&mut self) {
         self.empty();
+        self.callers.clear();
         self.history = History::default();
         self.started_at = clock::monotonic();
         self.open_window(clock::monotonic(), clock::unix());
@@ -230,10 +244,10 @@ impl Subscription {
     }
 
     pub fn join(&mut self, tid: Tid, clocks: Clocks) {
-        if self.phase == Phase::Running && self.period_for(tid).is_some() {
+        if self.phase == Phase::Running && self.period_for(tid).is_some() && !self.is_watcher() {
             let member = self.members.entry(tid).or_default();
             member.since = Some(clocks);
-            member.thinners = [0, 1, 2].map(|salt| Thinner::new(clocks.wall_ns + salt));
+            member.thinners = Thinners::new(clocks.wall_ns);
         }
     }
 
@@ -241,6 +255,7 @@ impl Subscription {
     pub fn part(&mut self, thread: &Tracked, clocks: Clocks) {
         self.bill(thread, clocks);
         self.members.remove(&thread.tid);
+        self.callers.remove(&thread.tid);
         if self.options.threads == Threads::Only(thread.tid) {
             self.options.threads = Threads::None;
         }
@@ -254,6 +269,7 @@ impl Subscription {
             cpu_ns: clocks.cpu_ns.saturating_sub(since.cpu_ns),
             wall_ns: clocks.wall_ns.saturating_sub(since.wall_ns),
             preempted_ns: clocks.preempted_ns.saturating_sub(since.preempted_ns),
+            counted_waits_ns: None,
             ended: thread.slot.has_ended(),
         };
         self.members_cpu_ns += usage.cpu_ns;
@@ -268,33 +284,13 @@ impl Subscription {
         let always_counts = record.event == Event::Tick && record.end_ns > self.started_at;
         let time_ns = if always_counts { u64::MAX } else { record.end_ns };
         let Some((member, since)) = counted(&mut self.members, tid, time_ns) else { return };
-        let (period, seed) = (self.period_ns, record.end_ns);
-        let within = record.weight_ns.min(record.end_ns.saturating_sub(since));
-        let (samples, estimated_ns, measured_ns) = match record.event {
-            Event::Tick => (1, member.thinners[0].offer_tick(record.weight_ns, period, seed), None),
-            Event::Wait => {
-                let thinner = &mut member.thinners[if record.state == State::Blocked { 1 } else { 2 }];
-                (1, None, thinner.offer_wait(within, period, seed))
-            }
-            Event::Stall => (1, Some(within), None),
-            Event::StallGoesOn => (0, Some(within), None),
-            Event::GcPause | Event::Bookmark => (0, None, None),
-        };
-        if estimated_ns.or(measured_ns).is_none() {
-            return;
-        }
+        let Some(weight) = member.thinners.weigh(record, since, self.period_ns) else { return };
         let thread = *member.row.get_or_insert_with(|| self.recorder.open_thread());
-        let (estimated_ns, measured_ns) = (estimated_ns.unwrap_or(0) as i64, measured_ns.unwrap_or(0) as i64);
-        let key = SampleKey { stack, thread, labels, state: Some(record.state) };
-        self.recorder.add(key, record.end_ns, Weight { samples, estimated_ns, measured_ns });
-        self.history.samples += samples as u64;
+        self.recorder.add(SampleKey { stack, thread, labels, state: Some(record.state) }, record.end_ns, weight);
+        self.history.samples += weight.samples as u64;
         if let Some(reason) = loss {
-            self.recorder.lose(reason, samples as u64);
+            self.recorder.lose(reason, weight.samples as u64);
         }
-    }
-
-    pub fn offer_gc_pause(&mut self, tid: Tid, record: &Record) {
-        self.offer_span(tid, GC_SPAN, record.end_ns - record.weight_ns, record.end_ns, &LabelSet::new());
     }
 
     pub fn offer_span(&mut self, tid: Tid, kind: &str, start_ns: u64, end_ns: u64, attributes: &LabelSet) {

@@ -22,13 +22,17 @@ pub fn needs_task_clock(period_ns: u64) -> bool {
 }
 
 pub fn affordable_period(slot: SlotId) -> u64 {
-    slot.period_ns.get().max(WALK_BUDGET * slot.walk_cost_ns.get())
+    let outside_calls = Some(slot.period_outside_calls_ns.get()).filter(|&ns| ns != 0 && slot.scope.get() == 0);
+    outside_calls.unwrap_or(slot.period_ns.get()).max(WALK_BUDGET * slot.walk_cost_ns.get())
 }
 
 pub fn on_tick(tick: Tick) {
     let Some(slot) = SlotId::of_tid(process::current_tid()) else { return };
     let now = clock::monotonic();
     let holds_gvl = holds_gvl(slot, now);
+    if !slot.is_wanted() {
+        return slot.useless_ticks.add(1);
+    }
     let weight = weigh(slot, tick.source, now);
     let period = affordable_period(slot);
     let Some(weight) = slot.tick_thinner.thin(|thinner| thinner.offer_tick(weight, period, now)) else { return };
@@ -42,6 +46,9 @@ pub fn on_tick(tick: Tick) {
         (true, true) => State::Gc,
         (true, false) => State::Running,
     };
+    if state == State::Gc && !vm::HAS_HARMLESS_GC_HOOKS {
+        slot.gc_ns.add(weight);
+    }
     let stack = match state {
         // Another thread's collection may move what this one would read.
         State::Native if collecting => return slot.unwalked_native_ns.add(weight),

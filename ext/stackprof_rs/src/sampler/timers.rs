@@ -11,6 +11,7 @@ use super::{notes, ring, ticks};
 const MAX_TASK_CLOCKS: usize = 32;
 /// A thread that has had no tick for this long gives up its perf event to one that needs it.
 const IDLE_NS: u64 = 200_000_000;
+const USELESS_TICKS_BEFORE_REST: u64 = 8;
 
 #[derive(Default)]
 pub struct Timers {
@@ -63,10 +64,19 @@ impl Sampler {
 
     pub fn arm(&mut self, slot: SlotId) {
         let Some(period_ns) = self.period_for(slot.tid()) else { return };
+        let outside_calls = self.subscriptions.values().filter(|s| !s.is_watcher());
+        slot.period_outside_calls_ns.set(outside_calls.filter_map(|s| s.period_for(slot.tid())).min().unwrap_or(0));
         let Some(thread) = self.threads.get_mut(&slot) else { return };
+        thread.set_resting(false);
         if !thread.arm(self.timers.signal, period_ns) {
             self.note(notes::NO_TIMER);
         }
+    }
+
+    /// Stops the timers of threads that work outside watched calls, once their ticks have cost more than that does.
+    pub fn rest_useless_timers(&mut self) {
+        let is_useless = |slot: SlotId| slot.useless_ticks.get() >= USELESS_TICKS_BEFORE_REST && !slot.is_wanted();
+        self.threads.values_mut().filter(|thread| is_useless(thread.slot)).for_each(|thread| thread.set_resting(true));
     }
 
     /// Gives perf events to the threads that ticks have shown to be working. Idle threads cost no descriptor.

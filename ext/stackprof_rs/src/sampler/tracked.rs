@@ -37,6 +37,8 @@ pub struct Tracked {
     cpu_timer: Option<CpuTimer>,
     task_clock: Option<TaskClock>,
     task_clock_refused: bool,
+    /// Its timers are stopped until its next watched call.
+    resting: bool,
 }
 
 impl Tracked {
@@ -73,6 +75,7 @@ impl Tracked {
             cpu_timer: None,
             task_clock: None,
             task_clock_refused: false,
+            resting: false,
         };
         tracked.read_preemption();
         Some(tracked)
@@ -93,6 +96,7 @@ impl Tracked {
     pub fn read_preemption(&mut self) {
         if !vm::HAS_GVL_HOOKS && !self.slot.has_ended() {
             self.latest.preempted_ns = procfs::run_delay_ns(self.tid).unwrap_or(self.latest.preempted_ns);
+            self.slot.preempted_ns.set(self.latest.preempted_ns);
         }
     }
 
@@ -117,10 +121,19 @@ impl Tracked {
     /// Must come soon after a thread ends: Ruby then frees its signal stack, and a tick would write on freed memory.
     pub fn disarm(&mut self) {
         self.close_task_clock();
-        (self.armed, self.cpu_timer, self.task_clock_refused) = (None, None, false);
+        (self.armed, self.cpu_timer, self.task_clock_refused, self.resting) = (None, None, false, false);
     }
 
+    pub fn set_resting(&mut self, resting: bool) {
+        self.slot.useless_ticks.set(0);
+        if std::mem::replace(&mut self.resting, resting) != resting {
+            self.set_ticking(true);
+        }
+    }
+
+    /// A resting thread does not tick in any case.
     pub fn set_ticking(&self, ticking: bool) {
+        let ticking = ticking && !self.resting;
         self.cpu_timer.iter().for_each(|timer| drop(timer.set_running(ticking)));
         self.task_clock.iter().for_each(|task_clock| drop(task_clock.set_running(ticking)));
     }
@@ -131,7 +144,7 @@ impl Tracked {
 
     pub fn could_use_task_clock(&self) -> bool {
         let too_fast = self.armed.is_some_and(|(_, period_ns)| ticks::needs_task_clock(period_ns));
-        too_fast && self.task_clock.is_none() && !self.task_clock_refused
+        too_fast && !self.resting && self.task_clock.is_none() && !self.task_clock_refused
     }
 
     /// Adds the ticks that the CPU timer is too slow for.

@@ -14,7 +14,7 @@ use crate::vm::hooks::GvlEvent;
 use crate::vm::{gc, postponed};
 
 /// Less than this is the hand-over itself, which is CPU time: sleeping and waking take longer.
-const SHORTEST_WAIT_NS: u64 = 10_000;
+pub const SHORTEST_WAIT_NS: u64 = 10_000;
 
 /// The GVL's queue is sampled at about the rate asked for in all, not at that rate for each thread in it.
 const LONGEST_QUEUE: u64 = 8;
@@ -78,6 +78,11 @@ impl Absence {
         weigh: impl Fn(State, u64) -> Option<u64>,
         walk: impl FnOnce(&mut ring::WriterGuard) -> Stack,
     ) {
+        slot.blocked_ns.set(slot.blocked_ns.get() + self.blocked_ns);
+        slot.gvl_wait_ns.set(slot.gvl_wait_ns.get() + self.gvl_wait_ns);
+        if !slot.is_wanted() {
+            return;
+        }
         // Without signals nothing else sees CPU time off the GVL.
         let native_ns = if WITHOUT_SIGNALS.get() { self.native_ns } else { 0 };
         slot.sampled_cpu_ns.add(native_ns);
@@ -127,7 +132,7 @@ fn acquired(slot: SlotId) {
 }
 
 fn record_own(slot: SlotId, absence: &Absence, now: u64) {
-    // Totals over a long window need fewer samples of short waits than a timeline does.
+    // Totals over a long window, and calls, which have exact sums, need fewer samples of short waits than a timeline.
     let period = ticks::affordable_period(slot) * if TIMELINE.get() { 1 } else { 2 };
     let place_in_queue = TURNS.get().saturating_sub(slot.turns_when_wanted.get()).clamp(1, LONGEST_QUEUE);
     let weigh = |state, ns| {

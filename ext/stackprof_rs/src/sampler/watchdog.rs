@@ -28,6 +28,9 @@ const LONGEST_ROUND_NS: u64 = 100 * MS;
 const POLLING_ROUND_NS: u64 = 8 * MS;
 /// After a stall, more are likely: for this long, poll at the sampling rate.
 const CLOSE_WATCH_NS: u64 = 250 * MS;
+/// A slow call may be one wait that only a poll can find.
+const POLLS_PER_CALL: u64 = 3;
+const SHORTEST_ROUND_FOR_CALLS_NS: u64 = 3 * MS;
 const CHORES_NS: u64 = 90 * MS;
 
 pub struct Watchdog {
@@ -80,7 +83,8 @@ fn gvl_holder(sampler: &mut Sampler) -> Option<&mut Tracked> {
         sampler.threads.values_mut().find(|thread| gvl::was_taken_last_by(thread.slot.thread()) != Some(false))
     };
     holder.filter(|thread| {
-        !thread.slot.has_ended() && thread.slot.released_at.get() == 0 && thread.slot.wanted_at.get() == 0
+        let slot = thread.slot;
+        slot.is_wanted() && !slot.has_ended() && slot.released_at.get() == 0 && slot.wanted_at.get() == 0
     })
 }
 
@@ -94,6 +98,7 @@ impl Rounds {
         }
         self.poll(sampler, now);
         sampler.share_task_clocks();
+        sampler.rest_useless_timers();
         if now >= self.chores_at {
             self.chores_at = now + CHORES_NS;
             self.chores(sampler, now);
@@ -151,7 +156,11 @@ impl Rounds {
         if WITHOUT_SIGNALS.get() {
             pause = period;
         }
-        if !vm::HAS_GVL_HOOKS {
+        let shortest_call_ns = sampler.shortest_call_lately(now);
+        if let Some(ns) = shortest_call_ns {
+            pause = pause.min((ns / POLLS_PER_CALL).max(SHORTEST_ROUND_FOR_CALLS_NS));
+        }
+        if !vm::HAS_GVL_HOOKS && (shortest_call_ns.is_some() || sampler.active().any(|s| !s.is_watcher())) {
             pause = pause.min(POLLING_ROUND_NS);
         }
         // Varied, so that polls do not fall in step with the program. The clock's low digits are random enough.

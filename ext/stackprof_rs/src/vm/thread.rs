@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use magnus::rb_sys::{AsRawId, AsRawValue};
+use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue, protect};
 use magnus::value::LazyId;
-use magnus::{Error, RArray, RString, Ruby, Value, prelude::*};
+use magnus::{Error, Fixnum, RArray, RString, Ruby, Value, prelude::*};
 use stackprof_linux::Tid;
 use stackprof_linux::sys::{clock, process};
 
@@ -35,6 +35,48 @@ pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
     // SAFETY: a table look-up on a live Thread.
     let read = |&id| Object::from_raw(unsafe { rb_sys::rb_thread_local_aref(thread.raw(), id) });
     LABELS_ID.get().map_or(Object::NONE, read)
+}
+
+/// Names without an `@`, which Ruby code cannot see. Fiber-local variables would not do: Rails copies them to threads.
+static SCOPE: LazyId = LazyId::new("stackprof_rs_scope");
+static SCOPE_OWNER: LazyId = LazyId::new("stackprof_rs_scope_owner");
+
+/// The number that `give_fiber_scope` gave the running fiber.
+pub fn fiber_scope(ruby: &Ruby) -> Option<u64> {
+    // SAFETY: reads a variable of a live object, which cannot raise.
+    let scope = unsafe {
+        let name = LazyId::get_inner_with(&SCOPE, ruby).as_raw();
+        Value::from_raw(rb_sys::rb_attr_get(rb_sys::rb_fiber_current(), name))
+    };
+    Fixnum::from_value(scope).map(|scope| scope.to_i64() as u64)
+}
+
+/// `owner` is freed with the fiber.
+pub fn give_fiber_scope(ruby: &Ruby, scope: u64, owner: Value) -> Result<(), Error> {
+    let variables = [(&SCOPE_OWNER, owner), (&SCOPE, ruby.integer_from_u64(scope).as_value())];
+    variables.into_iter().try_for_each(|(name, value)| {
+        let name = LazyId::get_inner_with(name, ruby).as_raw();
+        // SAFETY: sets a variable of a live object; the error for a frozen one is caught.
+        protect(|| unsafe { rb_sys::rb_ivar_set(rb_sys::rb_fiber_current(), name, value.as_raw()) }).map(drop)
+    })
+}
+
+/// A Ractor-local variable that only the Ractor which loaded the gem has set.
+static HOME_RACTOR_KEY: OnceLock<usize> = OnceLock::new();
+
+pub fn claim_ractor(_gvl: &Ruby) {
+    static NOTHING_TO_MARK_OR_FREE: [usize; 2] = [0; 2];
+    // SAFETY: the type is two null function pointers, and the stored pointer is never followed.
+    HOME_RACTOR_KEY.get_or_init(|| unsafe {
+        let key = rb_sys::rb_ractor_local_storage_ptr_newkey(NOTHING_TO_MARK_OR_FREE.as_ptr().cast());
+        rb_sys::rb_ractor_local_storage_ptr_set(key, key.cast());
+        key as usize
+    });
+}
+
+pub fn is_in_claimed_ractor(_gvl: &Ruby) -> bool {
+    // SAFETY: the key is one that Ruby gave.
+    HOME_RACTOR_KEY.get().is_some_and(|&key| unsafe { !rb_sys::rb_ractor_local_storage_ptr(key as _).is_null() })
 }
 
 /// Whether a thread that is not running has ended with no hook to say so. No collection may start meanwhile.

@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+require_relative "tracking"
+
+module StackprofRs
+  # What Middleware does, for jobs: as Sidekiq server middleware, as an ActiveJob callback, or through `measure`.
+  class JobMiddleware
+    @trackers = {}
+    @mutex = Mutex.new
+
+    # Sidekiq makes its middleware anew for each job, so equal options share a tracker.
+    def self.tracker_for(options)
+      @mutex.synchronize do
+        @trackers.fetch(options) do
+          settings = Tracking::Settings.new(options)
+          @trackers[options] = Watcher.disabled? ? nil : Tracking::Tracker.new(settings)
+        end
+      end
+    end
+    private_class_method :tracker_for
+
+    def initialize(options = {}, **more)
+      @tracker = JobMiddleware.send(:tracker_for, { **options, **more })
+    end
+
+    # For Sidekiq.
+    def call(_worker, job, queue, &) = track(job["wrapped"] || job["class"], job, { job_id: job["jid"], queue: }, &)
+
+    # For ActiveJob's `around_perform`.
+    def around(job, &) = track(job.class.name, job, { job_id: job.job_id, queue: job.queue_name }, &)
+
+    # For any other kind of job. The details are stored with a slow one. Returns the block's value.
+    def measure(name, **details, &)
+      raise ArgumentError, "measure needs a block" unless block_given?
+
+      track(name, name, details, &)
+    end
+
+    # Waits, for a few seconds at most, until what this process has captured is on disk.
+    def flush = tap { @tracker&.archive&.flush }
+
+    # Flushes, and ends the sampling and the threads. Another job starts them again.
+    def stop = tap { @tracker&.stop }
+
+    def inspect = "#<#{self.class}>"
+
+    private
+
+    def track(name, job, details, &)
+      unit = begin_unit(name, job, details) or return yield
+      begin
+        unit.run(&)
+      rescue Exception => e # rubocop:disable Lint/RescueException
+        details[:error] = e.class.name
+        raise
+      ensure
+        unit.finish
+      end
+    end
+
+    def begin_unit(name, job, details)
+      name = Text.of(name)
+      return if @tracker.nil? || @tracker.settings.ignore?(name) { job }
+
+      @tracker.begin_unit(name)&.tap do |unit|
+        unit.name = name
+        unit.threshold_ns = @tracker.settings.threshold_ns { job }
+        unit.describer = -> { details }
+      end
+    rescue StandardError => e
+      Log.seldom("cannot sample a job", e)
+    end
+  end
+end

@@ -1,0 +1,23 @@
+# frozen_string_literal: true
+
+require_relative "core"
+
+module StackprofRs
+  # Adds the middleware and the job hooks to a Rails app, in development or where `config.stackprof_rs.enabled` is true.
+  class Railtie < ::Rails::Railtie
+    SWITCHES = { "1" => true, "true" => true, "0" => false, "false" => false }.freeze
+
+    config.stackprof_rs = ::ActiveSupport::OrderedOptions.new
+
+    initializer "stackprof_rs", after: :load_config_initializers, before: :build_middleware_stack do |app|
+      options = app.config.stackprof_rs.to_h
+      enabled = options.delete(:enabled)
+      enabled = SWITCHES.fetch(ENV.fetch("STACKPROF_RS_ENABLED", nil), ::Rails.env.development?) if enabled.nil?
+      if enabled
+        require_relative "rails_setup"
+        RailsSetup.call(app, options)
+      end
+    end
+  end
+  private_constant :Railtie
+end

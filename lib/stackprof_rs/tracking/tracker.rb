@@ -1,0 +1,76 @@
+# frozen_string_literal: true
+
+require_relative "archive"
+require_relative "notifications"
+require_relative "unit"
+
+module StackprofRs
+  module Tracking
+    # One middleware's hold on the sampler. It starts at the first unit, so that a server may fork before then.
+    class Tracker
+      LAST_UNIT = :stackprof_rs_last_unit
+      # For a request that asks for its own profile, which may be a short one.
+      CLOSE_FREQUENCY = 1999
+
+      attr_reader :settings, :archive
+
+      def initialize(settings)
+        @settings = settings
+        @archive = Archive.at(settings.path)
+        @mutex = Mutex.new
+        @watcher = nil
+        @allowance = settings.max_per_minute
+        @allowed_at = Tracking.now
+      end
+
+      # Nil inside another unit, and in a Ractor.
+      def begin_unit(endpoint, closely: false)
+        return if Unit.current || !Native.home_ractor?
+
+        watcher = start
+        watcher = Watcher.start(0, Options.new({ **settings.sampling, frequency: CLOSE_FREQUENCY })) if closely
+        # Its body was never closed, so nobody knows when it ended.
+        Thread.current[LAST_UNIT]&.abandon
+        scope = Native.free_scope(watcher.id) or return
+        (Thread.current[LAST_UNIT] = Unit.new(self, scope, watcher, endpoint)).tap(&:start)
+      end
+
+      def start
+        archive.start(settings)
+        @watcher || @mutex.synchronize do
+          Notifications.subscribe(self, spans: settings.spans)
+          @watcher ||= Watcher.start(settings.usual_threshold_ns, Options.new(settings.sampling))
+        end
+      end
+
+      def release(watcher) = (watcher.close unless watcher.equal?(@watcher))
+
+      def stop
+        @mutex.synchronize { @watcher.tap { @watcher = nil } }&.close
+        Notifications.unsubscribe(self)
+        archive.stop
+      end
+
+      # Whether another capture would be within `max_per_minute`.
+      def may_capture?
+        return true if @allowance >= 1
+
+        refill
+        @allowance >= 1
+      end
+
+      def count_capture
+        refill
+        @allowance -= 1
+      end
+
+      private
+
+      def refill
+        now = Tracking.now
+        @allowance = [@allowance + ((now - @allowed_at) * settings.max_per_minute / 60), settings.max_per_minute].min
+        @allowed_at = now
+      end
+    end
+  end
+end

@@ -1,0 +1,100 @@
+# frozen_string_literal: true
+
+require_relative "watch/pattern"
+require_relative "watch/definitions"
+
+module StackprofRs
+  # Reports slow calls until it is stopped. From `StackprofRs.watch`.
+  class Watch
+    MAX_MEMORY = 16 << 20
+    # So that an error which another thread raises in this one is not taken for the callback's.
+    ERRORS_WAIT = { StandardError => :never }.freeze
+    # Has the parts of a watch that wrapped methods use.
+    Terms = Struct.new(:id, :slower_than_ns, :counts, :patterns, :watch)
+    private_constant :MAX_MEMORY, :ERRORS_WAIT, :Terms
+
+    def initialize(*patterns, slower_than: 0.1, counters: false, metadata: {}, **options, &callback)
+      check(counters, options)
+      patterns = patterns.flatten.map { |text| Pattern.new(text) }
+      @terms = Terms.new(nil, Duration.ns!(slower_than, "slower_than"), counters, patterns, self)
+      @callback = callback || ->(capture) { $stderr.write("#{capture}\n") }
+      @watcher = nil
+      return if Watcher.disabled?
+
+      checked = Options.new({ max_memory: MAX_MEMORY, metadata:, **options })
+      @metadata = checked.metadata
+      @watcher = Watcher.start(@terms.slower_than_ns, checked)
+      @terms.id = @watcher.id
+      Definitions.add(@terms)
+    end
+
+    # Watches the block as if it were a matching method, and returns its value.
+    def measure(name, **labels, &)
+      raise ArgumentError, "measure needs a block" unless block_given?
+
+      around(name, labels.empty? ? nil : Labels.merge(nil, labels, {}), &)
+    end
+
+    # Puts the methods back as they were. Calls that are still going on are not reported.
+    def stop
+      watcher = @watcher or return self
+      @watcher = nil
+      Definitions.remove(@terms)
+      watcher.close
+      self
+    end
+
+    def running? = !@watcher.nil?
+
+    # The patterns that no method has matched so far.
+    def unmatched = @terms.patterns.reject(&:matched).map(&:to_s)
+
+    def inspect = "#<#{self.class} #{[*@terms.patterns, running? ? "running" : "stopped"].join(" ")}>"
+
+    private
+
+    def check(counters, options)
+      raise ArgumentError, "counters must be true or false, not #{counters.inspect}" unless counters in true | false
+
+      unknown = (options.keys - Watcher::OPTIONS).first or return
+      raise ArgumentError, "unknown option #{unknown.inspect}; the options are slower_than, counters, metadata, " \
+                           "#{Watcher::OPTIONS.join(", ")}"
+    end
+
+    # Ruby delivers no interrupt between `begin` and the first call, nor between `ensure` and the next.
+    def around(name, labels)
+      id = @terms.id
+      slower_than_ns = @terms.slower_than_ns
+      scope = (id && Native.free_scope(id)) or return yield
+      begin
+        Native.enter(scope, id)
+        collector = Collector.start if @terms.counts
+        yield
+      ensure
+        call = Native.leave(scope, id, slower_than_ns)
+        counters = collector&.stop
+        report(call, name, labels, counters) if call
+      end
+    end
+
+    # The callback may itself call a watched method, which is then not reported.
+    def report(call, name, labels = nil, counters = nil)
+      reporting = Thread.current[:stackprof_rs_reporting] ||= []
+      return if reporting.include?(self)
+
+      Thread.handle_interrupt(ERRORS_WAIT) do
+        reporting << self
+        @callback.call(capture(call, name, { **Labels.current.to_h, **labels.to_h }, counters))
+      rescue StandardError, ScriptError, SystemStackError => e
+        Log.exception("the callback for a slow #{Text.of(name)} failed", e)
+      ensure
+        reporting.delete(self)
+      end
+    end
+
+    def capture(call, name, labels, counters)
+      metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h }
+      Capture.new(Watcher.profile(call, Thread.current, labels, [], metadata), labels:, counters:)
+    end
+  end
+end

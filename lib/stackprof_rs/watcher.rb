@@ -1,0 +1,21 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # Starts the native sampler of calls, which is behind both watches and the middleware.
+  module Watcher
+    OPTIONS = %i[frequency signals max_depth max_memory].freeze
+
+    class << self
+      def disabled? = !Extension::SUPPORTED || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
+
+      def start(shortest_call_ns, options) = Native::Subscription.watcher(shortest_call_ns).tap { options.start(_1) }
+
+      # `call` is what the extension gives for a slow one. The metadata has its `name`.
+      def profile(call, thread, labels, spans, metadata)
+        thread_name = Thread.instance_method(:name).bind_call(thread) || ("main" if thread.equal?(Thread.main))
+        Profile.new(call.describe(thread_name, labels, spans, Metadata.plain(metadata.compact)))
+      end
+    end
+  end
+  private_constant :Watcher
+end

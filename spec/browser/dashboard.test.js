@@ -1,0 +1,75 @@
+// The middleware's dashboard, in the example app under Puma.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { launch, openPage, ROOT, RUBY } from "./browser.js";
+
+const MARKUP = "<img src=x onerror=alert(1)></script>";
+const folder = mkdtempSync(join(tmpdir(), "stackprof_rs_dashboard"));
+let browser, server, origin;
+
+async function listeningAt(output) {
+  let printed = "";
+  for await (const chunk of output.iterator({ destroyOnReturn: false })) {
+    printed += chunk;
+    const address = printed.match(/Listening on (http:\S+)\n/);
+    if (address) return address[1];
+  }
+  throw new Error(`Puma did not start:\n${printed}`);
+}
+
+before(async () => {
+  server = spawn(RUBY, ["-e", "$stdout.sync = true; load Gem.bin_path('puma', 'puma')"], {
+    cwd: `${ROOT}/examples/rails_app`,
+    env: { ...process.env, PORT: "0", STACKPROF_RS_ENABLED: "1", STACKPROF_RS_PATH: folder },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  [origin, browser] = await Promise.all([listeningAt(server.stdout), launch()]);
+  const paths = [...Array(50).fill("/search?q=stack"), ...Array(10).fill("/export"), "/posts"];
+  for (const path of paths) await (await fetch(origin + path)).arrayBuffer();
+});
+
+after(async () => {
+  await browser?.close();
+  if (server.kill()) await once(server, "exit");
+  rmSync(folder, { recursive: true });
+});
+
+test("a slow request is listed with its cause, and opens in the viewer", async () => {
+  const page = await openPage(browser, `${origin}/profiler`);
+  const row = page.locator("tr", { hasText: "blocked in SearchIndex.refresh" });
+  await row.getByRole("link", { name: "PostsController#search" }).click();
+  await page.getByText("search_index.rb").first().waitFor();
+  assert.match(await page.title(), /PostsController#search/);
+  assert.deepEqual(page.problems, []);
+});
+
+test("endpoints are ranked by the chosen column, and each has its flame graph", async () => {
+  const page = await openPage(browser, `${origin}/profiler`);
+  const first = page.locator("tbody tr td:first-child a").first();
+  await page.getByRole("link", { name: "Endpoints" }).click();
+  await page.getByRole("link", { name: "Requests", exact: true }).click();
+  await page.waitForURL(/sort=requests/);
+  assert.equal(await first.textContent(), "PostsController#search");
+
+  await page.getByRole("link", { name: "PostsController#export" }).click();
+  await page.locator("canvas:visible").first().waitFor();
+  assert.deepEqual(page.problems, []);
+});
+
+test("a visitor's markup stays text", async () => {
+  const reply = await fetch(`${origin}/${encodeURIComponent(MARKUP)}?profile=1`, {
+    headers: { "X-Request-Id": MARKUP },
+  });
+  await reply.arrayBuffer();
+  for (const path of [reply.headers.get("x-profile-url"), "/profiler", "/profiler/endpoints"]) {
+    const page = await openPage(browser, origin + path);
+    assert.equal(await page.locator("img").count(), 0);
+    assert.deepEqual(page.problems, []);
+  }
+});

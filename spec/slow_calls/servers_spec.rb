@@ -1,0 +1,95 @@
+# frozen_string_literal: true
+
+require_relative "../support/servers"
+
+RSpec.describe "The middleware in the example app, under load", :in_folder do
+  include Servers
+
+  before { skip_without("rails", "active_record", "sqlite3", "puma") }
+
+  let(:actions) { { "/posts" => "index", "/search" => "search", "/export" => "export" } }
+  let(:endpoints) { actions.transform_values { |action| "PostsController##{action}" } }
+  let(:rackup) { "#{ROOT}/spec/support/clocked.ru" }
+
+  def load_server(*command)
+    env = { "STACKPROF_RS_ENABLED" => "1", "STACKPROF_RS_PATH" => File.expand_path("profiles"),
+            "STACKPROF_RS_FREQUENCY" => "997", "CLOCK_LOG" => File.expand_path("clocks") }
+    outcome = serve_example(*command, rackup, env:) do
+      Array.new(4) { |client| Thread.new { request_all(client) } }.each(&:join)
+      check_endpoints
+      check_captures
+      check_scrape
+    end
+    expect(outcome.err).not_to include("stackprof_rs:")
+  end
+
+  def request_all(client)
+    40.times do |round|
+      endpoints.each_key do |path|
+        fetch("#{path}?q=SECRET", "Cookie" => "a=SECRET", "X-Request-Id" => "r#{client}-#{round}-#{path[1..]}").value
+      end
+    end
+  end
+
+  def clocked
+    File.readlines("clocks").map(&:split).map { |id, path, cpu, wall| { id:, path:, cpu: cpu.to_f, wall: wall.to_f } }
+  end
+
+  def counted = fetch("/profiler/endpoints").body.scan(%r{</a></td><td class="number">(\d+)<}).flatten.sum(&:to_i)
+
+  def shares(values) = values.map { |value| 100.0 * value / values.sum }
+
+  def sampled_cpu(name)
+    parse(fetch("/profiler/endpoints/profile.pb.gz?#{URI.encode_www_form(name:)}").body).total(:cpu)
+  end
+
+  def clocked_cpu(path) = clocked.sum { |request| request[:path] == path ? request[:cpu] : 0 }
+
+  def check_endpoints
+    eventually { counted == 480 && clocked.size == 480 }
+    truth = shares(endpoints.keys.map { |path| clocked_cpu(path) })
+    expect(shares(endpoints.values.map { |name| sampled_cpu(name) })).to match(truth.map { be_within(3).of(_1) })
+  end
+
+  def check_captures
+    slow = clocked.filter_map { |request| request[:id] if request[:wall] > 0.55 }
+    profiles = Dir["profiles/*.pb.gz"].map { |file| Profiler::Profile.read(file) }
+    expect(profiles.map { _1.metadata[:request_id] }).to include(*slow)
+    profiles.each { |profile| check_holds_only_its_own(profile) }
+    check_refreshes(profiles.select { |profile| samples_of(profile, under: "SearchIndex.refresh").any? })
+  end
+
+  def check_holds_only_its_own(profile)
+    seen = profile.top(limit: nil).map(&:name).grep(/\APostsController#/)
+    expect(seen - [endpoints[profile.metadata[:path]]]).to be_empty
+    expect(Zlib.gunzip(profile.to_pprof)).not_to include("SECRET")
+  end
+
+  def check_refreshes(profiles)
+    expect(profiles.size).to be_between(2, 3)
+    expect(profiles.map(&:metadata)).to all(include(name: "PostsController#search", status: 200))
+    expect(profiles.first.spans.map(&:kind)).to include("controller", "sql")
+    expect(causes.count("blocked in SearchIndex.refresh")).to eq(profiles.size)
+  end
+
+  def causes = fetch("/profiler").body.scan(/class="cause">[\d.]+ m?s ([^<]*)/).flatten
+
+  # Under Unicorn the worker that is asked can serve nothing else, so these samples are another's.
+  def check_scrape
+    scrape = Thread.new { fetch("/profiler/pprof/profile?seconds=1").body }
+    fetch("/export") while scrape.alive?
+    File.binwrite("scraped.pb.gz", scrape.value)
+    expect(Profiler::Profile.read("scraped.pb.gz").labels[:endpoint]).to include("PostsController#export")
+    expect(go_top(:cpu, "scraped.pb.gz").keys).to include("Zlib::Deflate.deflate")
+  end
+
+  it("explains every slow request on threaded Puma") { load_server(*gem_command("puma")) }
+
+  it("does so on clustered Puma with preload") { load_server(*gem_command("puma"), "-w", "2", "--preload") }
+
+  it "does so on Unicorn" do
+    skip_without("unicorn")
+    File.write("unicorn.rb", "worker_processes 2\npreload_app true\nlisten '127.0.0.1:#{port}'\n")
+    load_server(*gem_command("unicorn"), "-E", "none", "-c", File.expand_path("unicorn.rb"))
+  end
+end

@@ -1,0 +1,135 @@
+# frozen_string_literal: true
+
+RSpec.describe "A watched method" do
+  include_context "with watches"
+
+  around do |example|
+    verbose = $VERBOSE
+    $VERBOSE = true
+    expect { example.run }.not_to output.to_stderr
+  ensure
+    $VERBOSE = verbose
+  end
+
+  def names = captures.map(&:name)
+
+  def reflection(holder)
+    %i[public protected private].to_h do |visibility|
+      listed = holder.send(:"#{visibility}_instance_methods", false).grep_v(/\A__stackprof_rs/)
+      [visibility, listed.sort.to_h { |name| [name, holder.instance_method(name).arity] }]
+    end
+  end
+
+  it "takes and gives what it did, with the same arity and visibility" do
+    define(<<~RUBY)
+      class Shapes
+        def none = block_given? && yield
+        def required(a, (b, c), _, _) = [a, b, c]
+        def optional(a, b = :unset, *more, z) = [a, b, more, z]
+        def keywords(rest, if:, k: :unset, **more) = [rest, binding.local_variable_get(:if), k, more]
+        def both(*all, **options) = [all, options]
+        def positional(options = {}) = options
+        def no_keywords(a, **nil) = a
+        def forwards(...) = both(...)
+        ruby2_keywords def delegates(*all) = both(*all)
+        def callee = __callee__
+        def []=(key, value); [key, value]; end
+        define_method(:defined) { |a, b = 2| [a, b] }
+        attr_accessor :size
+        protected def guarded = 1
+        private def hidden = 2
+      end
+    RUBY
+    calls = lambda do |shapes = Shapes.new|
+      [shapes.none, shapes.none { 1 }, shapes.required(1, [2, 3], 4, 5), shapes.optional(1, 2),
+       shapes.optional(1, 2, 3, k: 4), shapes.keywords({ a: 1 }, if: 2), shapes.keywords(1, if: 2, k: 3, "s" => 4),
+       shapes.both({ a: 1 }), shapes.both(a: 1), shapes.positional(a: 1), shapes.no_keywords({ a: 1 }),
+       shapes.forwards({ a: 1 }), shapes.forwards(1, a: 1), shapes.delegates({ a: 1 }), shapes.delegates(a: 1),
+       shapes.callee, shapes.send(:[]=, 1, 2), shapes.defined(1), shapes.send(:size=, 3), shapes.size,
+       shapes.send(:guarded), shapes.send(:hidden), reflection(Shapes)]
+    end
+    all = -> { [calls.call, Shapes.private_instance_methods(false), Shapes.instance_method(:optional).parameters] }
+    before = all.call
+    [{}, { counters: true }].each do |options|
+      watching = watch("Shapes#*", **options)
+      expect(calls.call).to eq(before.first)
+      expect { Shapes.new.hidden }.to raise_error(NoMethodError, /private/)
+      expect { Shapes.new.keywords(1) }.to raise_error(ArgumentError, /missing keyword/)
+      expect(captures.slice!(0..).size).to eq(22)
+      watching.stop
+      expect(all.call).to eq(before)
+    end
+    expect([captures, logged]).to all(be_empty)
+  end
+
+  it "calls super once, from a class, a module and behind a prepended module" do
+    define(<<~RUBY)
+      class Root; def call = [:root]; end
+      class Parent < Root; def call = [:parent, *super]; end
+      module Mixin; def call = [:mixin, *super]; end
+      module Before; def call = [:before, *super]; end
+      class Child < Parent; include Mixin; prepend Before; def call = [:child, *super]; end
+      class Quiet < Parent; private :call; end
+      class Heir < Parent; alias run call; end
+    RUBY
+    results = -> { [Child.new.call, Quiet.new.send(:call), Heir.new.call, Heir.new.run, Quiet.new.respond_to?(:call)] }
+    before = results.call
+    watching = watch("Child#call", "Mixin#call", "Quiet#call", "Heir#call", "Heir#run")
+    expect(results.call).to eq(before)
+    expect(names).to eq(%w[Child#call Quiet#call Heir#call Heir#run])
+    watching.stop
+    expect(results.call).to eq(before)
+  end
+
+  it "is found in classes that are loaded later, however they define it" do
+    watch("Later::*#work*", "Later::*.work", "Later::Heir#work", "Later::Mixer#work", "Later::Extender.work")
+    define(<<~RUBY)
+      module Later
+        class Plain
+          def self.method_added(name) = (@seen ||= []) << name
+          def work = 1
+          private def work_hard = 2
+          define_method(:work_more) { 3 }
+          def self.work = 4
+        end
+        class Heir < Plain; end
+        module Tool; def work = 5; end
+        class Mixer; include Tool; end
+        module Extender; extend Tool; end
+        module Function; def work = 6; module_function :work; end
+      end
+    RUBY
+    plain = Later::Plain.new
+    expect([plain.work, plain.send(:work_hard), plain.work_more, Later::Plain.work, Later::Heir.new.work,
+            Later::Mixer.new.work, Later::Extender.work, Later::Function.work]).to eq([1, 2, 3, 4, 1, 5, 5, 6])
+    expect(names).to eq(%w[Plain#work Plain#work_hard Plain#work_more Plain.work Heir#work Mixer#work Extender.work
+                           Function.work].map { "Later::#{_1}" })
+    expect(plain).not_to respond_to(:work_hard)
+    expect(Later::Plain.instance_variable_get(:@seen)).to eq(%i[work work_hard work_more])
+  end
+
+  it "is found in a class that gets its name after its methods" do
+    skip "Ruby 3.1 has no hook for a new constant" if RUBY_VERSION < "3.2"
+    watch("Point#sum")
+    define("Point = Struct.new(:x) { def sum = x }")
+    expect([Point.new(3).sum, names]).to eq([3, ["Point#sum"]])
+  end
+
+  it "follows redefinition, alias chains and reloading" do
+    define("class Patched; def work(a) = [a]; end")
+    watching = watch("Patched#work")
+    define("class Patched; alias plain_work work; def work(a, b) = plain_work(a) + [b]; end")
+    expect(Patched.new.work(1, 2)).to eq([1, 2])
+    first = Object.send(:remove_const, defined_constants.delete(:Patched))
+    define("class Patched; def work = :reloaded; end")
+    expect([Patched.new.work, names]).to eq([:reloaded, %w[Patched#work Patched#work]])
+    watching.stop
+    expect([first.new.work(1, 2), Patched.new.work, captures.size]).to eq([[1, 2], :reloaded, 2])
+  end
+
+  it "may be written in C, unless that would change what its caller sees" do
+    watching = watch("Zlib::Deflate.deflate", "Kernel#binding", "Regexp#match", "*#sleep")
+    expect(Zlib::Inflate.inflate(Zlib::Deflate.deflate("text"))).to eq("text")
+    expect([names, watching.unmatched]).to match([["Zlib::Deflate.deflate"], include("Kernel#binding", "Regexp#match")])
+  end
+end
