@@ -1,9 +1,9 @@
 //! Samples as stretches of time on their threads, for the formats that draw a timeline.
 
-use crate::model::{Metric, Profile, Sample, Span};
+use crate::model::{Metric, Profile, Sample, Span, State};
 
 /// How long a thread may go without a sample because the kernel has given its CPU to another.
-const TURN_NS: i64 = 25_000_000;
+const TURN_NS: i64 = 12_000_000;
 
 /// Times are from the start of the profile.
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +68,14 @@ pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
 
 /// A sampler's weights are averages, so a slice that nearly reaches the one before it is drawn up to it.
 fn find_starts(slices: &mut [Slice<'_>], length: usize, is_sampled: bool) {
-    let mut previous_ns = slices.first().map_or(0, |first| first.end_ns.min(0));
+    let (mut previous_ns, mut was_on_cpu) = (slices.first().map_or(0, |first| first.end_ns.min(0)), true);
     for slice in slices {
-        let length_ns = slice.sample.values[length].max(0);
-        let reach_ns = if is_sampled { length_ns.saturating_mul(2).saturating_add(TURN_NS) } else { length_ns };
-        let reaches = slice.end_ns.saturating_sub(reach_ns) <= previous_ns;
-        slice.start_ns = if reaches { previous_ns } else { slice.end_ns.saturating_sub(length_ns) };
-        previous_ns = slice.end_ns;
+        let (length_ns, is_on_cpu) =
+            (slice.sample.values[length].max(0), slice.sample.key.state.is_some_and(State::is_on_cpu));
+        let slack_ns = length_ns.saturating_add(if was_on_cpu && is_on_cpu { TURN_NS } else { 0 });
+        let start_ns = slice.end_ns.saturating_sub(length_ns);
+        let reaches = start_ns.saturating_sub(if is_sampled { slack_ns } else { 0 }) <= previous_ns;
+        slice.start_ns = if reaches { previous_ns } else { start_ns };
+        (previous_ns, was_on_cpu) = (slice.end_ns, is_on_cpu);
     }
 }

@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 import { extent, samples } from "./profile.js";
-import { allowed, choose, chosen, derived, hidesIdle, isShown } from "./store.js";
+import { SHOWN, choose, derived, visibility } from "./store.js";
 import { Surface } from "./surface.js";
 import { AXIS_HEIGHT, TimeAxis } from "./time_axis.js";
 
@@ -11,14 +11,17 @@ export class Activity {
     this.surface = new Surface("Activity over time", () => this.paint());
     this.axis = new TimeAxis(this.surface, extent, () => choose({ range: null }));
     this.element = el("div", { class: "activity", title: "Drag to select a range of time" }, this.surface.element);
-    this.loads = derived(
-      () => [allowed(), chosen.state, hidesIdle(), this.surface.width],
-      () => this.axis.loads(0, samples.timed, isShown),
+    /** For the width at which it was last drawn. */
+    this.kept = derived(
+      () => [visibility()],
+      () => ({ loads: /** @type {Float32Array[]} */ ([]) }),
     );
   }
 
   paint() {
-    const [loads, { height }] = [this.loads(), this.surface];
+    const [kept, { width, height }] = [this.kept(), this.surface];
+    if (kept.loads[0]?.length !== width) kept.loads = this.axis.loads(0, samples.timed, SHOWN);
+    const { loads } = kept;
     const busiest = loads[0].reduce(
       (most, _, x) =>
         Math.max(

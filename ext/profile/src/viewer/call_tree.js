@@ -5,11 +5,13 @@ import { withDescendants } from "./tally.js";
 
 /** The tree of calls, without values. Node 0 is the root, and a parent comes before its children. */
 export class Shape {
-  /** @param {(gem: string) => boolean} isFolded */
-  constructor(isFolded) {
+  /** @param {boolean[]} mayFold By function. */
+  constructor(mayFold) {
     this.parent = [0];
     this.func = [-1];
     this.depth = [0];
+    /** The node itself or its nearest ancestor that is the app's, or 0. */
+    this.innermostOfApp = [0];
     this.firstChild = [0];
     this.nextSibling = [0];
     /** @type {Map<number, number>} */
@@ -17,7 +19,7 @@ export class Shape {
     /** By stack: the node in which its samples end. */
     this.leafOf = new Int32Array(stacks.count);
 
-    const foldOf = functions.map(({ gem }) => (gem !== null && isFolded(gem) ? folds.get(gem) : -1));
+    const foldOf = functions.map(({ gem }, func) => (gem !== null && mayFold[func] ? folds.get(gem) : -1));
     const asCaller = new Int32Array(stacks.count);
     for (let stack = 1; stack < stacks.count; stack++) {
       const [func, above] = [stacks.func[stack], asCaller[stacks.caller[stack]]];
@@ -25,7 +27,7 @@ export class Shape {
       const isFolding = foldOf[func] >= 0 && functions[stacks.func[stacks.caller[stack]]]?.origin !== "app";
       const node = isFolding ? this.fold(above, foldOf[func]) : this.child(above, func);
       this.leafOf[stack] = node;
-      asCaller[stack] = functions[func].origin === "core" && this.isFold(above) ? above : node;
+      asCaller[stack] = mayFold[func] && functions[func].origin === "core" && this.isFold(above) ? above : node;
     }
     this.known.clear();
   }
@@ -53,6 +55,7 @@ export class Shape {
       node = this.parent.push(parent) - 1;
       this.func.push(func);
       this.depth.push(this.depth[parent] + 1);
+      this.innermostOfApp.push(functions[func].origin === "app" ? node : this.innermostOfApp[parent]);
       this.firstChild.push(0);
       this.nextSibling.push(this.firstChild[parent]);
       this.firstChild[parent] = node;
@@ -146,6 +149,17 @@ export function bottomUp(shape, sizes, values) {
       value += values[leaf];
     }
     return new Bar(func, size, value, () => {
+      // Most bars have one caller, which then needs no sorting out.
+      const first = shape.func[callers[0]];
+      if (first >= 0 && callers.every((node) => shape.func[node] === first)) {
+        return [
+          barOf(
+            first,
+            leaves,
+            callers.map((node) => shape.parent[node]),
+          ),
+        ];
+      }
       /** @type {Map<number, {leaves: number[], callers: number[]}>} */
       const groups = new Map();
       callers.forEach((node, index) => {
@@ -158,6 +172,7 @@ export function bottomUp(shape, sizes, values) {
       return Array.from(groups, ([caller, group]) => barOf(caller, group.leaves, group.callers));
     });
   };
-  const leaves = Array.from(sizes.keys()).filter((node) => sizes[node] > 0);
+  const leaves = [];
+  for (let node = 0; node < sizes.length; node++) if (sizes[node] > 0) leaves.push(node);
   return barOf(-1, leaves, leaves);
 }

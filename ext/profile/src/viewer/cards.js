@@ -1,6 +1,6 @@
 // The small ranked tables that the overview and the details are made of.
 
-import { actsAsButton, el, swatch } from "./dom.js";
+import { actsAsButton, el, squeezable, swatch } from "./dom.js";
 import { functions, isDifference, place } from "./profile.js";
 import { selection, shownAmount, shownShare } from "./store.js";
 import { ranking } from "./tally.js";
@@ -33,7 +33,7 @@ export function row(key, click, ...content) {
 /** @param {import("./profile.js").Func} func */
 export function functionName(func) {
   const title = [func.name, place(func)].filter(Boolean).join("\n");
-  return el("span", { class: "name", title }, swatch(func.origin), func.caption);
+  return el("span", { class: "name function", title }, swatch(func.origin), squeezable(func.caption, /[#.][^#.]*$/));
 }
 
 /**

@@ -84,7 +84,12 @@ export class Details {
     if (chosen.func === null) return fill(this.element, overallDetails());
     const func = functions[chosen.func];
     const close = button("×", () => choose({ func: null }), { class: "plain", "aria-label": "Close the details" });
-    const heading = el("div", { class: "subject" }, el("h2", {}, func.name), close);
+    const heading = el(
+      "div",
+      { class: "subject" },
+      el("h2", { title: func.name }, func.isFold ? func.name : func.caption),
+      close,
+    );
     fill(this.element, heading, whereabouts(func), func.isFold ? gemDetails(func.name) : functionDetails(chosen.func));
   }
 }

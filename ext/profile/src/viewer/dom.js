@@ -55,6 +55,16 @@ export function actsAsButton(key, click) {
   return { tabindex: 0, "data-key": key, click, keydown };
 }
 
+/**
+ * Text that loses the end of its first part when it does not fit: a name keeps its method, and a path its file.
+ * @param {string} text
+ * @param {RegExp} last Matches the part to keep.
+ */
+export function squeezable(text, last) {
+  const at = Math.max(0, text.search(last));
+  return el("span", { class: "squeezable" }, el("span", {}, text.slice(0, at)), el("span", {}, text.slice(at)));
+}
+
 /** @param {string} kind An origin, or a state. */
 export function swatch(kind) {
   return el("i", { class: "swatch", style: `background: var(--${kind})` });

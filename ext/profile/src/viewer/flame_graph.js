@@ -10,10 +10,10 @@ import { hideTooltip, showTooltip, whereabouts } from "./tooltip.js";
 /** @typedef {import("./call_tree.js").Bar} Bar */
 /** @typedef {{bar: Bar, x: number, width: number}} Placed */
 
-const BAR_HEIGHT = 20;
+export const BAR_HEIGHT = 20;
 const NARROWEST_BAR = 0.6;
 /** How far the graph is laid out past what can be seen. */
-const ROWS_AHEAD = 40;
+const ROWS_AHEAD = 12;
 
 /** @param {Bar} bar */
 function captionOf(bar) {
@@ -24,6 +24,13 @@ function captionOf(bar) {
 function figuresOf(bar) {
   const figures = `${shownAmount(bar.value)} (${shownShare(bar.value) || "new"})`;
   return isDifference ? `${shownSides(bar.size, bar.value)}, ${figures}` : figures;
+}
+
+/** How many rows at the top say nothing, since nearly every sample has the same call in them. */
+export function trunkRows() {
+  let [bar, rows] = [rootBar(), 0];
+  for (; bar.children[0]?.size >= 0.97 * rootBar().size && !chosen.isInverted; bar = bar.children[0]) rows++;
+  return rows;
 }
 
 export class FlameGraph {
@@ -39,6 +46,8 @@ export class FlameGraph {
     this.cursor = null;
     /** @type {Placed[][]} */
     this.rows = [];
+    /** Rows at the top that are out of sight, and so must be laid out before it can scroll there. */
+    this.firstRow = 0;
 
     const { canvas } = this.surface;
     canvas.tabIndex = 0;
@@ -56,6 +65,14 @@ export class FlameGraph {
     this.zoomed = this.cursor = bar?.parent ? bar : null;
   }
 
+  /** @param {number} row */
+  startAt(row) {
+    this.firstRow = row;
+    this.surface.draw();
+    this.surface.element.scrollTop = row * BAR_HEIGHT;
+    this.surface.draw();
+  }
+
   /** Row by row, from the zoomed bar's ancestors down to a little past the last row in sight. */
   layOut() {
     const [root, { width, top, height }] = [rootBar(), this.surface];
@@ -63,7 +80,8 @@ export class FlameGraph {
     this.cursor &&= root.counterpart(this.cursor);
     const zoomed = this.zoomed ? root.counterpart(this.zoomed) : root;
     const rows = zoomed.lineage.map((bar) => [{ bar, x: 0, width }]);
-    const lastRow = Math.max((top + height) / BAR_HEIGHT, rows.length) + ROWS_AHEAD;
+    const lastRow =
+      Math.max((top + height) / BAR_HEIGHT, rows.length, this.firstRow + height / BAR_HEIGHT) + ROWS_AHEAD;
     while (rows.length < lastRow) {
       const row = [];
       for (const parent of rows[rows.length - 1]) {

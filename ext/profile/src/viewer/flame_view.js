@@ -2,9 +2,12 @@
 
 import { Details } from "./details.js";
 import { button, el, fill, swatch } from "./dom.js";
-import { FlameGraph } from "./flame_graph.js";
+import { FlameGraph, trunkRows } from "./flame_graph.js";
 import { folds, functions, isDifference } from "./profile.js";
 import { choose, chosen } from "./store.js";
+
+/** A longer trunk is scrolled out of the way. */
+const LONGEST_TRUNK = 12;
 
 export function colorKey() {
   const origins = new Set(functions.map((func) => func.origin));
@@ -45,7 +48,7 @@ export class FlameView {
   /** @param {import("./call_tree.js").Bar} bar */
   open(bar) {
     const wasShown = chosen.view === "flame";
-    this.forgetStaleZoom();
+    this.noteArrangement();
     this.graph.zoomTo(bar);
     choose({ view: "flame", func: bar.func < 0 ? null : bar.func });
     if (!wasShown) this.graph.reveal(bar);
@@ -60,17 +63,16 @@ export class FlameView {
     return true;
   }
 
-  /** A path of calls means nothing once the tree is arranged another way. */
-  forgetStaleZoom() {
-    const arrangement = JSON.stringify([chosen.isInverted, chosen.foldsGems, chosen.unfolded]);
-    if (arrangement === this.arrangement) return;
-    this.arrangement = arrangement;
-    this.graph.zoomTo(null);
-    this.graph.surface.element.scrollTop = 0;
+  /** Says whether the tree is now arranged another way. */
+  noteArrangement() {
+    const before = this.arrangement;
+    this.arrangement = JSON.stringify([chosen.isInverted, chosen.foldsGems, chosen.unfolded]);
+    return this.arrangement !== before;
   }
 
   render() {
-    this.forgetStaleZoom();
+    const isRearranged = this.noteArrangement();
+    if (isRearranged) this.graph.zoomTo(null);
     /** @param {string} name @param {boolean} isInverted @param {string} title */
     const direction = (name, isInverted, title) =>
       button(name, () => choose({ isInverted }), { "aria-pressed": chosen.isInverted === isInverted, title });
@@ -87,6 +89,7 @@ export class FlameView {
       colorKey(),
     );
     this.details.render();
-    this.graph.surface.draw();
+    if (isRearranged) this.graph.startAt(Math.max(0, trunkRows() - LONGEST_TRUNK));
+    else this.graph.surface.draw();
   }
 }

@@ -2,7 +2,7 @@
 
 import { figure, functionName } from "./cards.js";
 import { Details } from "./details.js";
-import { actsAsButton, button, el, fill } from "./dom.js";
+import { actsAsButton, button, el, fill, squeezable } from "./dom.js";
 import { functions, place } from "./profile.js";
 import { choose, chosen, matches, selection } from "./store.js";
 
@@ -62,7 +62,7 @@ export class FunctionView {
       el("td", {}, figure(tally.selfByFunction[id])),
       el("td", {}, figure(tally.totalByFunction[id])),
       el("td", {}, functionName(func)),
-      el("td", { class: "muted", title: func.file?.path }, place(func)),
+      el("td", { class: "muted", title: func.file?.path }, squeezable(place(func), /\/[^/]*$/)),
     );
   }
 

@@ -1,9 +1,9 @@
-// One thread on the timeline: its name, its states, its spans, and when it is open its stacks.
+// One thread on the timeline: its name, its states, its spans, and its calls.
+// An open lane shows whole stacks. A closed one shows one row: the innermost of the app's functions, or else the leaf.
 
-import { idle } from "./idle.js";
 import { color, functionColors, spanColor } from "./palette.js";
-import { functions, sampleFrom, samples, threads } from "./profile.js";
-import { callShape, hidesIdle, isShown, matcher, matches } from "./store.js";
+import { functions, metricNamed, sampleFrom, samples, threads } from "./profile.js";
+import { FILTERED_OUT, SHOWN, callShape, isShown, matcher, matches, visibility } from "./store.js";
 import { duration } from "./units.js";
 
 /** @typedef {import("./profile.js").Span} LaneSpan */
@@ -33,10 +33,11 @@ export class Lane {
     this.thread = thread;
     this.spanRows = inRows(own);
     this.workNs = this.depth = 0;
-    const shape = callShape();
+    const [shape, wall] = [callShape(), samples.values[metricNamed("wall")]];
+    const marks = visibility();
     for (let index = threads[thread].first; index < threads[thread].last; index++) {
-      if (!isShown(index)) continue;
-      this.workNs += samples.end[index] - samples.start[index];
+      if (marks[index] !== SHOWN) continue;
+      this.workNs += wall?.[index] ?? samples.end[index] - samples.start[index];
       this.depth = Math.max(this.depth, shape.depth[shape.leafOf[samples.stack[index]]]);
     }
     this.isOpen = false;
@@ -52,7 +53,7 @@ export class Lane {
   }
 
   get bottom() {
-    return this.stacksY + (this.isOpen ? this.depth * LANE_ROW_HEIGHT + LANE_GAP : 0);
+    return this.stacksY + (this.isOpen ? this.depth : Math.min(this.depth, 1)) * LANE_ROW_HEIGHT + LANE_GAP;
   }
 
   /** The sample that covers that time, or -1. @param {number} time */
@@ -61,12 +62,14 @@ export class Lane {
     return index < threads[this.thread].last && samples.start[index] <= time ? index : -1;
   }
 
-  /** The call that is `depth` deep in a sample, or 0. @param {number} index @param {number} depth */
-  nodeOf(index, depth) {
+  /** The call that a sample has in a row, from 1, or else 0. @param {number} index @param {number} row */
+  nodeOf(index, row) {
     const shape = callShape();
-    let node = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
-    while (shape.depth[node] > depth) node = shape.parent[node];
-    return shape.depth[node] === depth ? node : 0;
+    const leaf = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
+    if (!this.isOpen) return row === 1 ? shape.innermostOfApp[leaf] || leaf : 0;
+    let node = leaf;
+    while (shape.depth[node] > row) node = shape.parent[node];
+    return shape.depth[node] === row ? node : 0;
   }
 
   /**
@@ -90,7 +93,7 @@ export class Lane {
 
     const depth = Math.floor((y - this.stacksY) / LANE_ROW_HEIGHT) + 1;
     const [node, { first, last }] = [this.nodeOf(sample, depth), threads[this.thread]];
-    if (!this.isOpen || !node) return null;
+    if (!node) return null;
     let [from, to] = [sample, sample];
     while (from > first && samples.end[from - 1] === samples.start[from] && this.nodeOf(from - 1, depth) === node)
       from--;
@@ -115,15 +118,31 @@ export class Lane {
     ];
     const bottom = this.y + NAME_HEIGHT + STATES_HEIGHT;
     surface.pen.globalAlpha = 0.2;
-    axis.paintLoads(
-      axis.loads(from, to, (index) => !isShown(index) && !(idle[index] && hidesIdle())),
-      bottom,
-      STATES_HEIGHT,
-    );
+    axis.paintLoads(axis.loads(from, to, FILTERED_OUT), bottom, STATES_HEIGHT);
     surface.pen.globalAlpha = 1;
-    axis.paintLoads(axis.loads(from, to, isShown), bottom, STATES_HEIGHT);
+    axis.paintLoads(axis.loads(from, to, SHOWN), bottom, STATES_HEIGHT);
     this.paintSpans(axis);
     if (this.isOpen) this.paintStacks(axis);
+    else this.paintOneRow(axis);
+  }
+
+  /** @param {LaneAxis} axis @param {number} node @param {number} row @param {number} x @param {number} end */
+  paintCall({ surface }, node, row, x, end) {
+    const [func, y, found] = [callShape().func[node], this.stacksY + (row - 1) * LANE_ROW_HEIGHT, matches()];
+    if (!node || !surface.shows(y, LANE_ROW_HEIGHT)) return;
+    const box = { x, y, width: end - x, height: LANE_ROW_HEIGHT };
+    surface.box(box, functionColors()[func], functions[func].caption, !!found && !found[func]);
+  }
+
+  /** @param {LaneAxis} axis */
+  paintOneRow(axis) {
+    let call = { node: 0, x: 0 };
+    for (let x = 0; x <= axis.surface.width; x++) {
+      const node = x < axis.surface.width ? this.nodeOf(this.sampleAt(axis.timeAt(x + 0.5)), 1) : 0;
+      if (node === call.node) continue;
+      this.paintCall(axis, call.node, 1, call.x, x);
+      call = { node, x };
+    }
   }
 
   /** @param {LaneAxis} axis */
@@ -151,7 +170,7 @@ export class Lane {
 
   /** Looks at one sample for each pixel, so the work does not grow with the profile. @param {LaneAxis} axis */
   paintStacks(axis) {
-    const [{ surface }, shape, colors, found] = [axis, callShape(), functionColors(), matches()];
+    const [{ surface }, shape] = [axis, callShape()];
     /** By depth: the call that is being drawn, and where it began. @type {{node: number, x: number}[]} */
     const open = [{ node: 0, x: 0 }];
     for (let x = 0; x <= surface.width; x++) {
@@ -160,10 +179,7 @@ export class Lane {
       let node = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
       for (; open[shape.depth[node]]?.node !== node; node = shape.parent[node]) begun.push({ node, x });
       for (const ended of open.splice(shape.depth[node] + 1)) {
-        const [func, y] = [shape.func[ended.node], this.stacksY + (shape.depth[ended.node] - 1) * LANE_ROW_HEIGHT];
-        const box = { x: ended.x, y, width: x - ended.x, height: LANE_ROW_HEIGHT };
-        if (surface.shows(y, LANE_ROW_HEIGHT))
-          surface.box(box, colors[func], functions[func].caption, !!found && !found[func]);
+        this.paintCall(axis, ended.node, shape.depth[ended.node], ended.x, x);
       }
       for (const call of begun.reverse()) open.push(call);
     }

@@ -3,7 +3,7 @@
 import { labelCards, spansCard, statesCard, threadsCard } from "./breakdowns.js";
 import { card, figure, functionRows, row } from "./cards.js";
 import { el, fill } from "./dom.js";
-import { FlameGraph } from "./flame_graph.js";
+import { BAR_HEIGHT, FlameGraph, trunkRows } from "./flame_graph.js";
 import { colorKey } from "./flame_view.js";
 import { data, frames, functions, isDifference, place } from "./profile.js";
 import { choose, chosen, selection, shownAmount, shownShare, shownSides } from "./store.js";
@@ -11,6 +11,8 @@ import { ranking } from "./tally.js";
 import { amount, duration, percent } from "./units.js";
 
 const OVERVIEW_ROWS = 6;
+const OVERVIEW_BARS = 18;
+const LONGEST_GLANCE = 60;
 
 /** @param {number} func */
 function openInTable(func) {
@@ -45,7 +47,7 @@ function linesOfTheApp() {
 }
 
 function hottestFunctions() {
-  const rows = functionRows("self", selection().tally.selfByFunction, OVERVIEW_ROWS + 3, openInTable);
+  const rows = functionRows("self", selection().tally.selfByFunction, OVERVIEW_ROWS + 2, openInTable);
   const title = isDifference ? "Largest changes" : "Hottest functions";
   return card(
     title,
@@ -55,9 +57,19 @@ function hottestFunctions() {
 }
 
 function changesInTheApp() {
-  const totals = selection().tally.totalByFunction.map((value, id) => (functions[id].origin === "app" ? value : 0));
-  const rows = functionRows("app", totals, OVERVIEW_ROWS + 3, openInTable);
-  return rows.length > 0 && card("Largest changes in the app", `total ${data.metrics[chosen.metric].name}`, rows);
+  const rows = functionRows("app", selection().tally.appFunctions(), OVERVIEW_ROWS + 2, openInTable);
+  const hint = `${data.metrics[chosen.metric].name}, with the libraries that they call`;
+  return rows.length > 0 && card("Largest changes in the app", hint, rows);
+}
+
+/** The metadata that says what was profiled, such as a request's path and status. All of it is further down. */
+function glance() {
+  const plain = data.metadata.filter(([, value]) => typeof value !== "object" && !data.title?.includes(String(value)));
+  const facts = flattened(plain)
+    .filter(([, value]) => value.length <= LONGEST_GLANCE)
+    .slice(0, OVERVIEW_ROWS);
+  const items = facts.map(([name, value]) => el("span", {}, el("span", { class: "muted" }, `${name} `), value));
+  return items.length > 0 && el("p", { class: "glance" }, items);
 }
 
 function verdict() {
@@ -113,20 +125,36 @@ export class Overview {
     this.graph = new FlameGraph(openBar);
     this.above = el("div", { class: "stack" });
     this.below = el("div", { class: "cards" });
-    const flame = card("Flame graph", "click a bar to open it", this.graph.element);
-    flame.firstElementChild?.append(colorKey());
+    this.hint = el("span", { class: "hint" });
+    const flame = card("Flame graph", "", this.graph.element);
+    flame.firstElementChild?.append(this.hint, colorKey());
     this.element = el("div", { class: "overview scrolls" }, this.above, flame, this.below);
   }
 
   render() {
     const ownCode = isDifference ? changesInTheApp() : linesOfTheApp();
-    const spansFirst = selection().tally.sum > 0 && spansCard();
-    const cards = [ownCode, hottestFunctions(), ...labelCards(), threadsCard()].filter(Boolean);
-    // Spans say more than functions do when they are more than the collector's.
-    cards.splice(data.spans.kinds.some((kind) => kind !== "gc") ? 1 : cards.length, 0, spansFirst);
-    const shown = cards.filter(Boolean);
-    fill(this.above, isDifference && verdict(), statesCard(), el("div", { class: "cards lead" }, shown.slice(0, 2)));
+    const [spans, others] = [spansCard(), [hottestFunctions(), ...labelCards(), threadsCard()]];
+    // Spans say more than functions do, unless they are only the collector's.
+    const spansLead = data.spans.kinds.some((kind) => kind !== "gc");
+    const shown = (spansLead ? [ownCode, spans, ...others] : [ownCode, ...others, spans]).filter(Boolean);
+    fill(
+      this.above,
+      isDifference ? verdict() : glance(),
+      statesCard(),
+      el("div", { class: "cards lead" }, shown.slice(0, 2)),
+    );
     fill(this.below, shown.slice(2), aboutCards());
-    this.graph.surface.draw();
+    this.renderGraph();
+  }
+
+  /** From where the stacks part ways. */
+  renderGraph() {
+    const [{ graph }, trunk] = [this, trunkRows()];
+    const skipped = trunk > OVERVIEW_ROWS ? trunk - 1 : 0;
+    this.hint.textContent = `${skipped ? `below ${skipped - 1} common callers; ` : ""}click a bar to open it`;
+    graph.surface.element.style.height = `${OVERVIEW_BARS * BAR_HEIGHT}px`;
+    graph.startAt(skipped);
+    graph.surface.element.style.height = `${Math.min(graph.rows.length - skipped, OVERVIEW_BARS) * BAR_HEIGHT}px`;
+    graph.startAt(skipped);
   }
 }

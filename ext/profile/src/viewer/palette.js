@@ -5,10 +5,10 @@ import { chosen, derived } from "./store.js";
 
 /** Hue, how far it may vary, and saturation. */
 const TINTS = {
-  app: [34, 16, 95],
-  gem: [222, 44, 62],
+  app: [36, 10, 96],
+  gem: [216, 30, 64],
   core: [210, 0, 10],
-  native: [170, 16, 48],
+  native: [184, 10, 56],
   synthetic: [335, 0, 62],
   unknown: [28, 44, 82],
 };
@@ -33,8 +33,8 @@ function scatter(text) {
 /** @param {number} hue @param {number} saturation @param {number} shade From 0 to 1. */
 function tint(hue, saturation, shade) {
   return chosen.isDark
-    ? `hsl(${hue} ${saturation * 0.68}% ${31 + 6 * shade}%)`
-    : `hsl(${hue} ${saturation}% ${80 - 7 * shade}%)`;
+    ? `hsl(${hue} ${saturation * 0.78}% ${32 + 5 * shade}%)`
+    : `hsl(${hue} ${saturation}% ${82 - 6 * shade}%)`;
 }
 
 /** By function. The frames of one gem have one hue. */

@@ -44,14 +44,17 @@ export const chosen = {
 /** @type {(() => void)[]} */
 export const listeners = [];
 
+let choicesMade = 0;
+
 /** @param {Partial<typeof chosen>} changes */
 export function choose(changes) {
   Object.assign(chosen, changes);
+  choicesMade++;
   for (const listener of listeners) listener();
 }
 
 /**
- * A value that is worked out again only when one of its inputs has changed.
+ * A value that is worked out again only when a choice has changed one of its inputs.
  * @template T
  * @param {() => unknown[]} inputs
  * @param {() => T} compute
@@ -59,7 +62,10 @@ export function choose(changes) {
 export function derived(inputs, compute) {
   /** @type {{inputs: unknown[], value: T} | null} */
   let last = null;
+  let checkedAt = 0;
   return () => {
+    if (last && checkedAt === choicesMade) return last.value;
+    checkedAt = choicesMade;
     const now = inputs();
     if (!last || last.inputs.some((input, index) => input !== now[index])) last = { inputs: now, value: compute() };
     return last.value;
@@ -82,11 +88,29 @@ export function hidesIdle() {
   return !chosen.showsIdle && chosen.thread === null;
 }
 
-/** Whether a sample passes every filter but the range. @param {number} index */
+export const SHOWN = 1;
+export const FILTERED_OUT = 2;
+
+/** By sample: SHOWN if it passes every filter but the range, FILTERED_OUT if not, and 0 if it is left out as idle. */
+export const visibility = derived(
+  () => [allowed(), chosen.state, hidesIdle()],
+  () => {
+    const [passes, isHiding, marks] = [contextsIn(chosen.state), hidesIdle(), new Uint8Array(samples.count)];
+    for (let index = 0; index < samples.count; index++) {
+      if (!(isHiding && idle[index])) marks[index] = passes[samples.context[index]] ? SHOWN : FILTERED_OUT;
+    }
+    return marks;
+  },
+);
+
+/** @param {number} index */
 export function isShown(index) {
-  const context = samples.context[index];
-  const hasState = !chosen.state || contexts[context].state === chosen.state;
-  return hasState && allowed()[context] && !(idle[index] && hidesIdle());
+  return visibility()[index] === SHOWN;
+}
+
+/** `allowed`, for one state or for all. @param {string | null} state */
+function contextsIn(state) {
+  return allowed().map((isAllowed, context) => isAllowed && (!state || contexts[context].state === state));
 }
 
 /**
@@ -110,7 +134,7 @@ function shareInRange(index, [from, to], isTime) {
 function sumsOf(metric, state) {
   const [values, sizes] = [new Float64Array(stacks.count), new Float64Array(stacks.count)];
   const [byContext, sizeByContext] = [new Float64Array(contexts.length), new Float64Array(contexts.length)];
-  const passes = allowed().map((isAllowed, context) => isAllowed && (!state || contexts[context].state === state));
+  const passes = contextsIn(state);
   const [column, isTime] = [samples.values[metric], NANOSECONDS_IN.has(data.metrics[metric].unit)];
   const [{ range }, isHiding] = [chosen, hidesIdle()];
   let idleSum = 0;
@@ -162,9 +186,14 @@ export const selectedSpans = derived(
     }),
 );
 
+/** What is searched for is never folded away. */
 export const callShape = derived(
-  () => [chosen.foldsGems, chosen.unfolded],
-  () => new Shape((gem) => chosen.foldsGems && !chosen.unfolded.includes(gem)),
+  () => [chosen.foldsGems, chosen.unfolded, chosen.foldsGems && matches()],
+  () => {
+    const mayFold = (/** @type {import("./profile.js").Func} */ { gem }, /** @type {number} */ id) =>
+      chosen.foldsGems && !chosen.unfolded.includes(gem ?? "") && !matches()?.[id];
+    return new Shape(functions.map(mayFold));
+  },
 );
 
 export const rootBar = derived(
@@ -191,15 +220,12 @@ export const matcher = derived(
   },
 );
 
-/** By function: whether it is in the selection and matches the query. A fold matches if a function in it does. */
+/** By function: whether its name or its file matches the query. */
 export const matches = derived(
-  () => [matcher(), selection()],
+  () => [matcher()],
   () => {
-    const [test, present] = [matcher(), selection().sizeTally.totalByFunction];
-    if (!test) return null;
-    const own = functions.map(({ name, file }, id) => present[id] > 0 && (test(name) || (!!file && test(file.short))));
-    const gems = new Set(functions.filter((_, id) => own[id]).map((func) => func.gem));
-    return own.map((isMatch, id) => isMatch || (functions[id].isFold && gems.has(functions[id].gem)));
+    const test = matcher();
+    return test && functions.map(({ name, file, isFold }) => !isFold && (test(name) || (!!file && test(file.short))));
   },
 );
 

@@ -26,8 +26,9 @@ export class Surface {
     const { canvas, element, pen } = this;
     [this.width, this.height, this.top] = [element.clientWidth, element.clientHeight, element.scrollTop];
     if (!this.width || !this.height) return;
-    canvas.width = Math.round(this.width * devicePixelRatio);
-    canvas.height = Math.round(this.height * devicePixelRatio);
+    const [width, height] = [this.width, this.height].map((length) => Math.round(length * devicePixelRatio));
+    if (canvas.width === width && canvas.height === height) pen.reset();
+    else Object.assign(canvas, { width, height });
     canvas.style.cssText = `width: ${this.width}px; height: ${this.height}px`;
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate(0, -Math.round(this.top));

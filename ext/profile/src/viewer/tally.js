@@ -16,11 +16,10 @@ const preorder = (() => {
   return { order, callees };
 })();
 
-/** For each stack, the innermost that is on one of the app's lines, or 0. */
+/** For each stack, the innermost that is in the app's code, or 0. */
 const appStacks = new Int32Array(stacks.count);
 for (let stack = 1; stack < stacks.count; stack++) {
-  const isAppLine = functions[stacks.func[stack]].origin === "app" && frames.line[stacks.frame[stack]] > 0;
-  appStacks[stack] = isAppLine ? stack : appStacks[stacks.caller[stack]];
+  appStacks[stack] = functions[stacks.func[stack]].origin === "app" ? stack : appStacks[stacks.caller[stack]];
 }
 
 /**
@@ -88,6 +87,11 @@ export class Tally {
   /** By frame: the value of each of the app's lines, with the gems and core methods that it calls. */
   appLines() {
     return this.selfBy(frames.line.length, (stack) => (appStacks[stack] ? stacks.frame[appStacks[stack]] : -1));
+  }
+
+  /** The same by function. */
+  appFunctions() {
+    return this.selfBy(functions.length, (stack) => stacks.func[appStacks[stack]]);
   }
 
   /** By function: where the value of one of `appLines` was spent. @param {number} frame */

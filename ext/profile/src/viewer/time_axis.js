@@ -2,7 +2,7 @@
 
 import { color } from "./palette.js";
 import { STATES, contexts, samples } from "./profile.js";
-import { choose, chosen } from "./store.js";
+import { choose, chosen, visibility } from "./store.js";
 import { hideTooltip } from "./tooltip.js";
 
 /** @typedef {import("./store.js").TimeRange} Interval */
@@ -10,6 +10,8 @@ import { hideTooltip } from "./tooltip.js";
 export const AXIS_HEIGHT = 18;
 const SHORTEST_DRAG = 4;
 const PIXELS_A_TICK = 110;
+/** A sample without a state is drawn as running. */
+const STATE_OF_CONTEXT = contexts.map(({ state }) => Math.max(0, STATES.indexOf(state ?? "")));
 
 export class TimeAxis {
   /** @param {import("./surface.js").Surface} surface @param {Interval} shown @param {(event: MouseEvent) => void} onClick */
@@ -60,15 +62,17 @@ export class TimeAxis {
   /**
    * For each state, how many threads were in it at each pixel.
    * @param {number} first @param {number} last The samples to count.
-   * @param {(index: number) => boolean} counts
+   * @param {number} mark Their `visibility`.
    */
-  loads(first, last, counts) {
-    const { width } = this.surface;
-    const loads = STATES.map(() => new Float32Array(width));
+  loads(first, last, mark) {
+    const [{ width }, [origin, end], marks] = [this.surface, this.shown, visibility()];
+    const [loads, scale] = [STATES.map(() => new Float32Array(width)), width / (end - origin)];
     for (let index = first; index < last; index++) {
-      const [from, to] = [Math.max(this.xOf(samples.start[index]), 0), Math.min(this.xOf(samples.end[index]), width)];
-      if (from >= to || !counts(index)) continue;
-      const load = loads[Math.max(0, STATES.indexOf(contexts[samples.context[index]].state ?? ""))];
+      if (marks[index] !== mark) continue;
+      const from = Math.max((samples.start[index] - origin) * scale, 0);
+      const to = Math.min((samples.end[index] - origin) * scale, width);
+      if (from >= to) continue;
+      const load = loads[STATE_OF_CONTEXT[samples.context[index]]];
       for (let x = Math.floor(from); x < to; x++) load[x] += Math.min(to, x + 1) - Math.max(from, x);
     }
     return loads;
@@ -79,10 +83,16 @@ export class TimeAxis {
     const heights = new Float32Array(this.surface.width);
     loads.forEach((load, state) => {
       this.surface.pen.fillStyle = color(STATES[state]);
-      load.forEach((threads, x) => {
-        heights[x] += threads * scale;
-        if (threads > 0) this.surface.pen.fillRect(x, bottom - heights[x], 1, threads * scale);
-      });
+      // Pixels that look alike are one rectangle.
+      const edges = (/** @type {number} */ x) =>
+        [heights[x], heights[x] + load[x] * scale].map((y) => Math.round(4 * y) / 4);
+      for (let x = 0, end = 1; x < load.length; x = end++) {
+        if (load[x] === 0) continue;
+        const [low, high] = edges(x);
+        while (end < load.length && edges(end)[0] === low && edges(end)[1] === high) end++;
+        this.surface.pen.fillRect(x, bottom - high, end - x, high - low);
+      }
+      load.forEach((threads, x) => (heights[x] += threads * scale));
     });
   }
 

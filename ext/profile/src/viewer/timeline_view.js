@@ -4,7 +4,7 @@ import { button, el, fill, swatch } from "./dom.js";
 import { foldSwitch } from "./flame_view.js";
 import { Lane } from "./lane.js";
 import { STATES, contexts, extent, functions, samples, threads } from "./profile.js";
-import { allowed, callShape, choose, chosen, derived, hidesIdle, selectedSpans } from "./store.js";
+import { callShape, choose, chosen, derived, selectedSpans, visibility } from "./store.js";
 import { Surface } from "./surface.js";
 import { AXIS_HEIGHT, TimeAxis } from "./time_axis.js";
 import { showTooltip, whereabouts } from "./tooltip.js";
@@ -23,7 +23,7 @@ export class TimelineView {
     /** The threads that the user has opened or closed. @type {Map<number, boolean>} */
     this.opened = new Map();
     this.lanes = derived(
-      () => [allowed(), chosen.state, hidesIdle(), callShape()],
+      () => [visibility(), callShape()],
       () => {
         const spansOf = threads.map(() => /** @type {import("./profile.js").Span[]} */ ([]));
         for (const span of selectedSpans()) spansOf[span.thread].push(span);

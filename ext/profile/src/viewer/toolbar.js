@@ -3,7 +3,7 @@
 import { sumsByKey } from "./breakdowns.js";
 import { button, el, fill } from "./dom.js";
 import { hasIdle } from "./idle.js";
-import { contexts, data, functions, metricNamed, samples, stacks, threads } from "./profile.js";
+import { contexts, data, metricNamed, samples, stacks, threads } from "./profile.js";
 import { choose, chosen, matches, selection, shownAmount, shownShare } from "./store.js";
 import { STATE_NAMES } from "./timeline_view.js";
 import { counted, duration } from "./units.js";
@@ -60,7 +60,7 @@ function labelMenu(weights) {
 function searchResult() {
   const found = matches();
   if (!found) return "";
-  const count = found.filter((isMatch, id) => isMatch && !functions[id].isFold).length;
+  const count = found.filter((isMatch, id) => isMatch && selection().sizeTally.totalByFunction[id] > 0).length;
   const [value] = selection().tally.totalBy(1, (stack) => (found[stacks.func[stack]] ? 0 : -1));
   return count === 0 ? "No function" : `${counted(count, "function")}: ${shownAmount(value)} ${shownShare(value)}`;
 }

@@ -11,7 +11,7 @@ const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
 /** @param {number} value @param {[number, string][]} steps Largest first. */
 function scaled(value, steps) {
-  const [size, suffix] = steps.find(([step]) => Math.abs(value) >= step) ?? steps[steps.length - 1];
+  const [size, suffix] = steps.find(([step]) => Math.abs(value) >= step * 0.9995) ?? steps[steps.length - 1];
   const count = value / size;
   const decimals = size === 1 || Math.abs(count) >= 99.95 ? 0 : Math.abs(count) >= 9.995 ? 1 : 2;
   return `${count.toFixed(decimals)} ${suffix}`;
