@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "stackprof-rs run --within", :in_folder do
+RSpec.describe "stackprof-rs run --within", :in_folder, :any_ruby do
   before { File.write("app.rb", <<~RUBY) }
     class EventLoop
       def handle_fast = nil

@@ -83,15 +83,16 @@ RSpec.describe "Profiler::Middleware" do
     expect(stored.map(&:duration)).to all(be < 0.15)
   end
 
-  it "records an endless stream as it stands after a while" do
+  it "records an endless stream as it stands after a while, but not a body that nobody reads" do
     archive = middleware(lint: false) { [200, {}, Enumerator.new { |parts| loop { parts << sleep(0.01) } }] }.then do
       StackprofRs.const_get(:Tracking)::Archive
     end
     limit = archive.send(:remove_const, :LONGEST_STREAM)
     archive.const_set(:LONGEST_STREAM, 0.2)
+    Thread.new { middlewares.last.call({ "PATH_INFO" => "/dropped" }) }.join
     client = Thread.new { middlewares.last.call({}).last.each(&:itself) }
     expect(eventually { stored.first }.metadata).to include(still_streaming: true)
-    expect(client).to be_alive
+    expect([client.alive?, stored.map { _1.metadata[:path] }]).to eq([true, [""]])
   ensure
     client&.kill&.join
     archive.send(:remove_const, :LONGEST_STREAM).then { archive.const_set(:LONGEST_STREAM, limit) } if limit

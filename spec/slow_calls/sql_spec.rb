@@ -2,7 +2,7 @@
 
 require "stackprof_rs/tracking"
 
-RSpec.describe "SQL in a span" do
+RSpec.describe "SQL in a span", :any_ruby do
   def clean(sql, adapter = "PostgreSQLAdapter") = StackprofRs.const_get(:Tracking)::Sql.without_values(sql, adapter)
 
   it "keeps its shape and loses its values" do

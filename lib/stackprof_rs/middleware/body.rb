@@ -11,9 +11,9 @@ module StackprofRs
 
       def respond_to?(name, include_private = false) = name.to_sym == :close || @body.respond_to?(name, include_private) # rubocop:disable Style/OptionalBooleanParameter
 
-      def each(&) = block_given? ? @unit.run { @body.each(&) } : @body.each
+      def each(&block) = block ? @unit.stream { @body.each(&block) } : @body.each
 
-      def call(stream) = @unit.run { @body.call(stream) }
+      def call(stream) = @unit.stream { @body.call(stream) }
 
       # Rack 3 lets this stand for `close`. An implicit conversion may ask although the body does not respond to it.
       def to_ary

@@ -85,7 +85,7 @@ module StackprofRs
 
       def tick(settings)
         now = Tracking.now
-        @streams.to_a.each { |unit, deadline| unit.finish(still_streaming: true) if now > deadline }
+        @streams.to_a.each { |unit, deadline| unit.cut_short if now > deadline }
         scrapes.answer_others(settings)
         @endpoints.write_if_due
       end

@@ -27,7 +27,7 @@ module StackprofRs
         @threshold_ns = tracker.settings.usual_threshold_ns
         @thread = Thread.current
         @open = [true]
-        @named = false
+        @named = @streaming = false
       end
 
       def start
@@ -60,6 +60,14 @@ module StackprofRs
       end
 
       def abandon = (leave(Duration::FOR_EVER_NS) if @open.pop)
+
+      def stream(&)
+        @streaming = true
+        run(&)
+      end
+
+      # For a body that is still open. If it was never read, the server has dropped it.
+      def cut_short = @streaming ? finish(still_streaming: true) : abandon
 
       # From any thread; only the first call counts.
       def finish(**details)
