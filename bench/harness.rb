@@ -66,8 +66,8 @@ module Bench
     end
 
     # Measures the profilers in turn, `rounds` times over, so that the machine's moods touch all alike.
-    def interleaved(rounds, names = installed, &)
-      results = Array.new(rounds) { names.to_h { |name| [name, isolated(name, &)] } }
+    def interleaved(rounds, names = installed, &measure)
+      results = Array.new(rounds) { names.to_h { |name| [name, isolated(name, &measure)] } }
       names.to_h { |name| [name, results.map { |round| round[name] }] }
     end
 

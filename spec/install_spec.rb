@@ -15,10 +15,9 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     outcome.out
   end
 
-  def gem(*arguments,
-          **options)
-    succeed(RbConfig.ruby, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", *arguments,
-            **options)
+  def gem(*arguments, **options)
+    runner = [RbConfig.ruby, "-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)"]
+    succeed(*runner, *arguments, **options)
   end
 
   def bundle(*arguments, **options) = succeed(RbConfig.ruby, Gem.bin_path("bundler", "bundle"), *arguments, **options)
@@ -32,6 +31,9 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     install_built_gem
     succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
     expect(succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "report", "profile.pb.gz")).to include("Object#work")
+    page = 'print Profiler::Middleware.new(nil, authorize: :itself.to_proc).call("PATH_INFO" => "/profiler", ' \
+           '"REQUEST_METHOD" => "GET").last.join, Profiler.profile {}.to_html'
+    expect(succeed(RbConfig.ruby, "-rstackprof_rs", "-e", page)).to include("Slow requests", "canvas")
     expect(Dir.glob("**/target", base: home)).to be_empty
   end
 
@@ -44,7 +46,9 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     end
     File.write("Gemfile", %(gem "stackprof_rs", git: "file://#{File.expand_path("source")}"\n))
 
-    bundle("install", env: env.merge("CARGO_TARGET_DIR" => "#{ROOT}/target/install_spec"))
+    # The example above builds from scratch, so this one may reuse the checkout's crates.
+    target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
+    bundle("install", env: env.merge("CARGO_TARGET_DIR" => target))
     bundle("exec", "stackprof-rs", "run", "-o", "run.pb.gz", "--", "ruby", "-e", program)
     bundle("exec", "ruby", "-rstackprof_rs", "-e", "Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }")
     %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }

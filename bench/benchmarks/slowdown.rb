@@ -14,7 +14,7 @@ module Loops
   def self.writes(file, count) = count.times { file.write("x") }
 
   # The best of several runs, since noise only ever adds time.
-  def self.best(runs, &) = Array.new(runs) { Bench.seconds(&) }.min
+  def self.best(runs, &work) = Array.new(runs) { Bench.seconds(&work) }.min
 
   def self.slowdown(title, limit, &)
     times = Bench.interleaved(9, [:none, *Bench.installed], &)

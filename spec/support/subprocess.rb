@@ -62,10 +62,7 @@ module Subprocess
   # The profile that the script ends with.
   def profile_of(script, **options) = parse(answer_of("answer(begin\n#{script}\nend.to_pprof)", **options))
 
-  def stackprof_rs(*arguments, **options,
-                   &)
-    run_command(RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", *arguments, **options, &)
-  end
+  def stackprof_rs(...) = run_command(RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", ...)
 
   def eventually(limit = 60)
     deadline = wall_now + limit
