@@ -132,7 +132,7 @@ RSpec.describe StackprofRs::Profile, :in_folder do
   end
 
   describe ".read" do
-    it "agrees with go tool pprof on Go's own profiles", :untyped do
+    it "agrees with go tool pprof on Go's own profiles", :any_ruby, :untyped do
       go_pprof("-h")
       File.write("main.go", <<~GO)
         package main

@@ -21,7 +21,7 @@ RSpec.describe "stackprof-rs", :in_folder do
     expect(outcome.out).to match(/^no +high_frequency.*\n.*Operation not permitted.*seccomp/)
   end
 
-  it "has help for every command, and a version" do
+  it "has help for every command, and a version", :any_ruby do
     expect(stackprof_rs("--help")).to have_attributes(status: be_success, out: include("run", "report", "doctor"))
     %w[run report view convert merge diff doctor].each do |name|
       expect(stackprof_rs(name,

@@ -2,7 +2,7 @@
 
 require "pty"
 
-RSpec.describe "stackprof-rs", :in_folder do
+RSpec.describe "stackprof-rs", :any_ruby, :in_folder do
   let(:profile) { Profiler::Profile.read("app.pb.gz") }
 
   before do

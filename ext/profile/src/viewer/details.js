@@ -46,7 +46,7 @@ function functionDetails(id) {
   const neighbors = (title, values) =>
     values.some(Boolean) && card(title, "", functionRows(title, values, DETAIL_ROWS, showFunction));
   return [
-    el("div", { class: "sums" }, sum("total", "totalByFunction"), sum("self", "selfByFunction")),
+    card("In all stacks", "", sum("total", "totalByFunction"), sum("self", "selfByFunction")),
     linesCard(id),
     neighbors("Callers", callers),
     neighbors("Callees", callees),

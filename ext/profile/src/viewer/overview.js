@@ -22,26 +22,25 @@ function openInTable(func) {
 function linesOfTheApp() {
   const { tally } = selection();
   const values = tally.appLines();
-  const rows = ranking(values)
-    .slice(0, OVERVIEW_ROWS)
-    .map((frame) => {
-      const [id, line, leaves] = [frames.func[frame], frames.line[frame], tally.leavesUnder(frame)];
-      const [func, leaf] = [functions[id], ranking(leaves)[0]];
-      const share = leaves[leaf] / values[frame];
-      const mostly = leaf !== id && share >= 0.25 && `${Math.round(100 * share)}% in ${functions[leaf].caption}`;
-      const code = func.file?.source[line];
-      const about = [place(func, line), code && !place(func).includes(func.caption) && func.caption, mostly]
-        .filter(Boolean)
-        .join(" · ");
-      const text = el(
-        "span",
-        { class: "name" },
-        el("code", {}, code ?? func.caption),
-        el("small", { title: func.file?.path }, about),
-      );
-      return row(`line ${frame}`, () => openInTable(id), figure(values[frame]), text);
-    });
-  const isDoubtful = data.files.some((file) => file.mayDiffer);
+  const hottest = ranking(values).slice(0, OVERVIEW_ROWS);
+  const rows = hottest.map((frame) => {
+    const [id, line, leaves] = [frames.func[frame], frames.line[frame], tally.leavesUnder(frame)];
+    const [func, leaf] = [functions[id], ranking(leaves)[0]];
+    const share = leaves[leaf] / values[frame];
+    const mostly = leaf !== id && share >= 0.25 && `${Math.round(100 * share)}% in ${functions[leaf].caption}`;
+    const code = func.file?.source[line];
+    const about = [place(func, line), code && !place(func).includes(func.caption) && func.caption, mostly]
+      .filter(Boolean)
+      .join(" · ");
+    const text = el(
+      "span",
+      { class: "name" },
+      el("code", {}, code ?? func.caption),
+      el("small", { title: func.file?.path }, about),
+    );
+    return row(`line ${frame}`, () => openInTable(id), figure(values[frame]), text);
+  });
+  const isDoubtful = hottest.some((frame) => functions[frames.func[frame]].file?.mayDiffer);
   const hint = `${data.metrics[chosen.metric].name}, with the libraries that they call${isDoubtful ? "; the source may have changed since" : ""}`;
   return rows.length > 0 && card("Hottest lines in the app", hint, rows);
 }
