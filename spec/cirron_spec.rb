@@ -2,7 +2,7 @@
 
 require_relative "support/tracing"
 
-RSpec.describe "stackprof_rs/cirron", :in_folder, :ptrace do
+RSpec.describe "stackprof_rs/cirron", :any_ruby, :in_folder, :ptrace do
   def cirron(script) = answer_of("require 'stackprof_rs/cirron'; require 'cirron'\n#{script}")
 
   it "collects into Cirron's Counter" do

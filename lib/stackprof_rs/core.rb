@@ -69,7 +69,7 @@ module StackprofRs
 
     # Counts what the block costs the calling thread. The Counter's `value` is the block's.
     def collector(measure_overhead: true, events: [], &block)
-      raise ArgumentError, "collector needs a block; without one, use Collector.start" unless block
+      raise ArgumentError, "collector needs a block; without one, use Collector.start" unless block_given?
 
       Collector.send(:around, measure_overhead, events, &block)
     end

@@ -41,8 +41,9 @@ module StackprofRs
       return @overheads[way] if @overheads.key?(way)
 
       least = Array.new(EMPTY_RUNS, &).map { _1.to_h.values }.transpose.map { _1.compact.min || 0 }
-      # Under the tracer it is many times what it will be afterwards.
-      Native::Tracing.any? ? least : @overheads[way] = least
+      # A thread that switches in every empty run is being traced, and its overhead will not stay so high.
+      @overheads[way] = least if least[Native::Measurement::STANDARD.index(:context_switches)].zero?
+      least
     end
 
     private

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "duration"
 require_relative "syscall_names"
 require_relative "trace"
 
@@ -9,7 +10,6 @@ module StackprofRs
     TIMEOUT = 10
     MAX_EVENTS = 2_000_000
     STRING_LIMIT = 32
-    LONGEST_TIMEOUT = 1 << 32
 
     # What `around` takes to record events.
     def self.limits(only_commands, only: nil, max_events: MAX_EVENTS, string_limit: STRING_LIMIT)
@@ -26,13 +26,11 @@ module StackprofRs
     private_class_method :check
 
     def initialize(timeout, threads)
-      unless timeout.is_a?(Numeric) && timeout.real? && timeout.positive?
-        raise ArgumentError, "timeout must be a positive number of seconds, not #{timeout.inspect}"
-      end
+      @timeout_ns = Duration.ns(timeout)
+      raise ArgumentError, "timeout must be seconds, more than 0, not #{timeout.inspect}" unless @timeout_ns&.positive?
 
       Options.check(:threads, threads)
       Extension.ensure_supported
-      @timeout_ns = ([timeout.to_f, LONGEST_TIMEOUT].min * 1e9).ceil
       @reach = [threads == :all, true, true]
     end
 

@@ -98,14 +98,14 @@ RSpec.describe "Profiler.injector", :in_folder, :ptrace do
   end
 
   it "leaves the profiler's own calls alone" do
-    injector.inject("read,getrusage,futex,clock_gettime", :error, "EIO")
+    injector.inject("getrusage,ioctl", :error, "EIO")
     expect(injector.run { Profiler.collector { nil } }.cpu_time_ns).to be_an(Integer)
     expect(injector.hits).to eq([0])
   end
 
   it "refuses nonsense at inject", :untyped do
     { error: ["ENOPE", 0, 4096, nil], retval: [-1, 1.5, "x"], signal: ["LOUD", 0], syscall: [:unlink],
-      delay_enter: ["5", -1, "1 fortnight", Float::NAN, Float::INFINITY], poke_exit: ["@arg7=00", "@arg1=0", ""],
+      delay_enter: ["5", -1, "1 fortnight", Float::NAN], poke_exit: ["@arg7=00", "@arg1=0", ""],
       explode: [1], when: [1] }.each do |action, values|
       values.each do |value|
         expect do

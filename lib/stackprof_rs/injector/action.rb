@@ -15,7 +15,7 @@ module StackprofRs
         "syscall" => [:syscall, "one of #{PURE.join(", ")}"],
         "delay_enter" => DELAY, "delay_exit" => DELAY, "poke_enter" => POKE, "poke_exit" => POKE
       }.freeze
-      NANOSECONDS = { "s" => 10**9, "ms" => 10**6, "us" => 1000, "ns" => 1 }.freeze
+      SECONDS = { "s" => 1, "ms" => 1e-3, "us" => 1e-6, "ns" => 1e-9 }.freeze
       ERRNOS = 1..4095
       WORD = 1 << 63
 
@@ -57,11 +57,12 @@ module StackprofRs
 
         def syscall(value) = PURE.include?(value.to_s) && SyscallNames.numbers(value, "syscall").first
 
+        # To strace a bare number is microseconds, and here it would be seconds, so text needs its unit.
         def delay(value)
-          match = /\A(\d*\.?\d+(?:e[-+]?\d{1,2})?) ?([mun]?s)\z/.match(value) if value.is_a?(String)
-          nanoseconds = match[1].to_r * NANOSECONDS.fetch(match[2]) if match
-          nanoseconds = value.to_f * 1e9 if value.is_a?(Numeric) && value.real?
-          nanoseconds.round if (0...WORD).cover?(nanoseconds)
+          return Duration.ns(value) unless value.is_a?(String)
+
+          match = /\A(\d*\.?\d+(?:e[-+]?\d{1,2})?) ?([mun]?s)\z/.match(value)
+          match && Duration.ns(match[1].to_f * SECONDS.fetch(match[2]))
         end
 
         def poke(value)

@@ -123,10 +123,6 @@ pub(crate) fn ask_threads_to_tell_again() {
     EPOCH.store(LAST_EPOCH.fetch_add(1, Relaxed).wrapping_add(1).max(1), Relaxed);
 }
 
-pub fn is_tracing() -> bool {
-    EPOCH.load(Relaxed) != 0
-}
-
 pub(crate) fn tracing_ended() {
     EPOCH.store(0, Relaxed);
 }

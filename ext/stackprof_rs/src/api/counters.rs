@@ -65,7 +65,7 @@ impl NativeMeasurement {
     }
 
     /// The standard values, then the extra ones, less their `overhead`. Every call returns the same.
-    fn stop(ruby: &Ruby, this: &Self, overhead: Option<RArray>) -> Result<RArray, Error> {
+    fn stop(ruby: &Ruby, this: &Self, overhead: Value) -> Result<RArray, Error> {
         let after = Totals::after(ruby)?;
         if let Some((before, measurement)) = this.running.take() {
             let counts = own_work::unseen(move || measurement.counts(this.doubt));
@@ -74,7 +74,8 @@ impl NativeMeasurement {
             counts.splice(standard..standard, this.ruby_counts(before, after));
             this.counts.get_or_init(|| counts);
         }
-        let mut overhead = overhead.map_or(Ok(Vec::new()), RArray::to_vec::<u64>)?.into_iter();
+        // Converted only now, so that the counts are the same with and without it.
+        let mut overhead = Option::<Vec<u64>>::try_convert(overhead)?.unwrap_or_default().into_iter();
         let net = this.counts().map(|count| (count.ok(), overhead.next().unwrap_or(0)));
         Ok(ruby.ary_from_iter(net.map(|(count, overhead)| Some(count?.value.saturating_sub(overhead)))))
     }

@@ -51,7 +51,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         "syscalls",
         function!(|ruby: &Ruby| ruby.ary_from_iter(tracer::known_syscalls()), 0),
     )?;
-    class.define_singleton_method("any?", function!(own_work::is_tracing, 0))?;
     class.define_method("start", method!(NativeTracing::start, 4))?;
     class.define_method("snapshot", method!(NativeTracing::snapshot, 0))?;
     class.define_method("stop", method!(NativeTracing::stop, 0))

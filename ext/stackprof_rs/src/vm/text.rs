@@ -1,9 +1,8 @@
 //! Ruby strings as Rust sees them.
 
-use std::fmt::Write;
-
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{RString, Ruby, Value};
+use stackprof_profile::model::lossless_text;
 
 /// `read` must not call into Ruby.
 pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
@@ -15,14 +14,7 @@ pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
 pub fn from_ruby_text(ruby: &Ruby, string: RString) -> String {
     let converted =
         if string.is_utf8_compatible_encoding() { None } else { string.conv_enc(ruby.utf8_encoding()).ok() };
-    with_bytes(converted.unwrap_or(string), |bytes| {
-        let mut text = String::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
-        }
-        text
-    })
+    with_bytes(converted.unwrap_or(string), |bytes| lossless_text(bytes).into_owned())
 }
 
 /// A Symbol that the collector may free.
