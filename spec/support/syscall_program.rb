@@ -6,6 +6,9 @@ require "socket"
 
 # Work whose system calls are the same in every run, for strace and the tracer to watch in turn.
 module SyscallProgram
+  # Resolved now, because Ruby 3.3 does that in a thread.
+  LOOPBACK = Addrinfo.tcp("127.0.0.1", 0)
+
   module_function
 
   def files
@@ -52,7 +55,7 @@ module SyscallProgram
   end
 
   def sockets
-    server = Addrinfo.tcp("127.0.0.1", 0).listen
+    server = LOOPBACK.listen
     client = Socket.new(:INET, :STREAM)
     client.connect_nonblock(server.local_address, exception: false)
     peer, = server.accept
