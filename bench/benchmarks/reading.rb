@@ -7,16 +7,14 @@ require_relative "../synthetic_profile"
 # Times whole commands, from start to exit.
 module Commands
   OURS = [RbConfig.ruby, File.expand_path("../../exe/stackprof-rs", __dir__)].freeze
+  QUIET = { out: File::NULL, err: File::NULL }.freeze
 
-  # Each command's seconds in each round. One that is not installed is left out.
-  def self.seconds(rounds, commands)
-    run = ->(command, **options) { system(*command, out: File::NULL, err: File::NULL, **options) }
-    present = commands.select { |name, command| name == :stackprof_rs || run.call(command) }
-    all = Array.new(rounds) do
-      present.transform_values { |command| Bench.seconds { run.call(command, exception: true) } }
-    end
-    present.to_h { |name, _| [name, all.map { |round| round[name] }] }
+  def self.seconds(rounds, *command)
+    Array.new(rounds) { Bench.seconds { system(*command, **QUIET, exception: true) } }
   end
+
+  # This also has Go compile the tool, which it does once.
+  def self.pprof? = system("go", "tool", "pprof", "-h", **QUIET)
 end
 
 Bench.define("report") do
@@ -26,8 +24,11 @@ Bench.define("report") do
         path = "#{folder}/#{samples}.pb.gz"
         path.tap { SyntheticProfile.new.write(path, samples, stacks: repeats && (samples / repeats)) }
       end
-      times = Commands.seconds(3, stackprof_rs: [*Commands::OURS, "report", whole],
-                                  a_tenth: [*Commands::OURS, "report", tenth], pprof: %W[go tool pprof -top #{whole}])
+      times = { stackprof_rs: whole, a_tenth: tenth }.transform_values do |path|
+        Commands.seconds(5, *Commands::OURS, "report", path)
+      end
+      # On a million records it takes about a minute, so it runs once.
+      times[:pprof] = Commands.seconds(repeats ? 3 : 1, "go", "tool", "pprof", "-top", whole) if Commands.pprof?
       medians = report("Report on a million samples, #{shape}", "s", times)
       target_beside(:pprof, medians, 1.0)
       target("times a tenth of the input's", medians[:stackprof_rs] / medians[:a_tenth], 12)

@@ -204,7 +204,7 @@ testPage("reaches the leaf of 5,000 frames", "deep.html#flame", async (page) => 
   await page.locator("main .surface").evaluate((surface) => surface.scrollBy(0, 1e6));
   await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
   const { height } = await page.locator("main canvas").boundingBox();
-  assert.match(await tooltipAt(page, 0.5, height - 10), /^call4999/);
+  assert.match(await tooltipAt(page, 0.5, height - 1.5 * BAR_HEIGHT), /^call4999/);
   await press(page, "Timeline");
   assert.match(await textOf(page, "main"), /^This profile has no timeline/);
 });

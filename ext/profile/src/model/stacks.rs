@@ -89,7 +89,11 @@ impl<F: Hash + Eq> Stacks<F> {
 
     /// The stack that `caller` becomes when it calls `frame`.
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        StackId(self.nodes.insert_full(Node { caller, frame }).0 as u32 + 1)
+        let node = Node { caller, frame };
+        // A new stack's nodes are made in a row, so the next one is often the answer, and is in the cache.
+        let next = caller.0 as usize;
+        let index = if self.nodes.get_index(next) == Some(&node) { next } else { self.nodes.insert_full(node).0 };
+        StackId(index as u32 + 1)
     }
 
     pub fn push_call(&mut self, caller: StackId, function: FunctionId, line: Option<u32>) -> StackId {

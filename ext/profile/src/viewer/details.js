@@ -4,6 +4,7 @@ import { card, figure, functionRows, row } from "./cards.js";
 import { button, el, fill } from "./dom.js";
 import { frames, functions, isDifference, stacks } from "./profile.js";
 import { choose, chosen, matches, selection, shownSides } from "./store.js";
+import { ranking, stacksAround } from "./tally.js";
 import { whereabouts } from "./tooltip.js";
 
 const DETAIL_ROWS = 12;
@@ -13,11 +14,15 @@ function showFunction(func) {
   choose({ func });
 }
 
-/** @param {number} id */
-function linesCard(id) {
+/** @param {number} id @param {Int32Array} around */
+function linesCard(id, around) {
   const [{ tally }, { file }] = [selection(), functions[id]];
-  const totals = tally.totalBy(frames.line.length, (stack) => (stacks.func[stack] === id ? stacks.frame[stack] : -1));
-  const sampled = Array.from(totals.keys()).filter((frame) => totals[frame] !== 0 && frames.line[frame] > 0);
+  const totals = tally.totalBy(
+    frames.line.length,
+    (stack) => (stacks.func[stack] === id ? stacks.frame[stack] : -1),
+    around,
+  );
+  const sampled = ranking(totals).filter((frame) => frames.line[frame] > 0);
   const rows = sampled
     .sort((a, b) => frames.line[a] - frames.line[b])
     .map((frame) => {
@@ -33,10 +38,18 @@ function linesCard(id) {
 
 /** @param {number} id */
 function functionDetails(id) {
-  const { tally, sizeTally } = selection();
+  const [{ tally, sizeTally }, around] = [selection(), stacksAround(id)];
   const callerOf = (/** @type {number} */ stack) => stacks.func[stacks.caller[stack]];
-  const callers = tally.totalBy(functions.length, (stack) => (stacks.func[stack] === id ? callerOf(stack) : -1));
-  const callees = tally.totalBy(functions.length, (stack) => (callerOf(stack) === id ? stacks.func[stack] : -1));
+  const callers = tally.totalBy(
+    functions.length,
+    (stack) => (stacks.func[stack] === id ? callerOf(stack) : -1),
+    around,
+  );
+  const callees = tally.totalBy(
+    functions.length,
+    (stack) => (callerOf(stack) === id ? stacks.func[stack] : -1),
+    around,
+  );
   /** @param {string} name @param {"selfByFunction" | "totalByFunction"} kind */
   const sum = (name, kind) => {
     const both = isDifference && el("span", { class: "muted" }, shownSides(sizeTally[kind][id], tally[kind][id]));
@@ -47,7 +60,7 @@ function functionDetails(id) {
     values.some(Boolean) && card(title, "", functionRows(title, values, DETAIL_ROWS, showFunction));
   return [
     card("In all stacks", "", sum("total", "totalByFunction"), sum("self", "selfByFunction")),
-    linesCard(id),
+    linesCard(id, around),
     neighbors("Callers", callers),
     neighbors("Callees", callees),
   ];

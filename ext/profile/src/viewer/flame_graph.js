@@ -11,7 +11,7 @@ import { hideTooltip, showTooltip, whereabouts } from "./tooltip.js";
 /** @typedef {{bar: Bar, x: number, width: number}} Placed */
 
 export const BAR_HEIGHT = 20;
-const NARROWEST_BAR = 0.6;
+const NARROWEST_BAR = 1;
 /** How far the graph is laid out past what can be seen. */
 const ROWS_AHEAD = 12;
 
@@ -46,6 +46,11 @@ export class FlameGraph {
     this.cursor = null;
     /** @type {Placed[][]} */
     this.rows = [];
+    /**
+     * Runs of bars that are too narrow to draw, whose gap would pass for self time.
+     * @type {{x: number, width: number, row: number}[]}
+     */
+    this.specks = [];
     /** Rows at the top that are out of sight, and so must be laid out before it can scroll there. */
     this.firstRow = 0;
 
@@ -82,22 +87,26 @@ export class FlameGraph {
     const rows = zoomed.lineage.map((bar) => [{ bar, x: 0, width }]);
     const lastRow =
       Math.max((top + height) / BAR_HEIGHT, rows.length, this.firstRow + height / BAR_HEIGHT) + ROWS_AHEAD;
+    this.specks = [];
     while (rows.length < lastRow) {
       const row = [];
       for (const parent of rows[rows.length - 1]) {
-        let { x } = parent;
+        let [x, rest] = [parent.x, 0];
         for (const bar of parent.bar.children) {
           const barWidth = (width * bar.size) / zoomed.size;
-          if (barWidth < NARROWEST_BAR) break;
-          row.push({ bar, x, width: barWidth });
-          x += barWidth;
+          if (barWidth < NARROWEST_BAR) rest += barWidth;
+          else {
+            row.push({ bar, x, width: barWidth });
+            x += barWidth;
+          }
         }
+        if (rest >= 2 * NARROWEST_BAR) this.specks.push({ x, width: rest, row: rows.length });
       }
       if (row.length === 0) break;
       rows.push(row);
     }
     this.rows = rows;
-    this.surface.setSheetHeight(rows.length * BAR_HEIGHT);
+    this.surface.setSheetHeight((rows.length + 1) * BAR_HEIGHT);
     return zoomed;
   }
 
@@ -105,6 +114,7 @@ export class FlameGraph {
     const { surface } = this;
     const zoomDepth = this.layOut().lineage.length - 1;
     const [colors, found] = [functionColors(), matches()];
+    for (const { x, width, row } of this.specks) surface.rectangle(x, row * BAR_HEIGHT, width, 5, color("line"));
     this.rows.forEach((row, depth) => {
       const y = depth * BAR_HEIGHT;
       if (!surface.shows(y, BAR_HEIGHT)) return;

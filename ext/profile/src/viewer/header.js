@@ -37,7 +37,7 @@ function headlineFacts() {
   const { durationNs, reachedHz, requestedHz, startedAtMs, pid } = data;
   return [
     isDifference && "Difference from a baseline",
-    durationNs !== null && duration(durationNs),
+    durationNs && duration(durationNs),
     counts &&
       !isDifference &&
       counted(

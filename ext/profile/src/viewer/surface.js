@@ -69,7 +69,9 @@ export class Surface {
    */
   box({ x, y, width, height }, paint, caption, isFaded, aside = "") {
     this.pen.globalAlpha = isFaded ? 0.25 : 1;
-    this.rectangle(x, y, width > 3 ? width - 1 : width, height - 1, paint);
+    // Whole pixels are sharper, and quicker to fill.
+    const left = Math.round(x);
+    this.rectangle(left, y, Math.max(1, Math.round(x + width) - left - Number(width > 3)), height - 1, paint);
     if (width >= NARROWEST_CAPTION) {
       const [room, middle] = [width - 9, y + height / 2];
       this.pen.globalAlpha = isFaded ? 0.5 : 1;

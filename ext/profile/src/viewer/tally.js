@@ -6,15 +6,27 @@ import { frames, functions, stacks } from "./profile.js";
 const preorder = (() => {
   const callees = new Int32Array(stacks.count);
   for (let stack = stacks.count - 1; stack > 0; stack--) callees[stacks.caller[stack]] += callees[stack] + 1;
+  const ranks = new Int32Array(stacks.count);
   const [order, nextFree] = [new Int32Array(stacks.count), new Int32Array(stacks.count).fill(1)];
   for (let stack = 1; stack < stacks.count; stack++) {
     const rank = nextFree[stacks.caller[stack]];
     nextFree[stacks.caller[stack]] += callees[stack] + 1;
     order[rank] = stack;
+    ranks[stack] = rank;
     nextFree[stack] = rank + 1;
   }
-  return { order, callees };
+  return { order, ranks, callees };
 })();
+
+/** For `totalBy`: the stacks that end in the function, or in something that it calls. @param {number} id */
+export function stacksAround(id) {
+  const { func, caller, count } = stacks;
+  const ranks = [];
+  for (let stack = 1; stack < count; stack++) {
+    if (func[stack] === id || func[caller[stack]] === id) ranks.push(preorder.ranks[stack]);
+  }
+  return new Int32Array(ranks).sort().map((rank) => preorder.order[rank]);
+}
 
 /** For each stack, the innermost that is in the app's code, or 0. */
 const appStacks = new Int32Array(stacks.count);
@@ -71,11 +83,13 @@ export class Tally {
    * Like `selfBy`, with callees. A sample counts once for a key, however often recursion puts that key on its stack.
    * @param {number} keys
    * @param {(stack: number) => number} keyOf
+   * @param {Int32Array} among The only stacks that have a key, callers before their callees.
    */
-  totalBy(keys, keyOf) {
+  totalBy(keys, keyOf, among = preorder.order.subarray(1)) {
     const [sums, countedUpTo] = [new Float64Array(keys), new Int32Array(keys)];
-    for (let rank = 1; rank < stacks.count; rank++) {
-      const stack = preorder.order[rank];
+    for (let index = 0; index < among.length; index++) {
+      const stack = among[index];
+      const rank = preorder.ranks[stack];
       const key = keyOf(stack);
       if (key < 0 || rank <= countedUpTo[key]) continue;
       sums[key] += this.total[stack];
