@@ -23,6 +23,7 @@ require_relative "syscall_spans"
 require_relative "injector"
 require_relative "capabilities"
 require_relative "slow_calls"
+require_relative "continuous"
 
 # A sampling profiler. See the README.
 module StackprofRs

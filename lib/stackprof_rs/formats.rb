@@ -6,7 +6,7 @@ module StackprofRs
     # The Profile method that writes each format.
     WRITERS = {
       pprof: :to_pprof, html: :to_html, folded: :to_folded, text: :to_s, markdown: :to_markdown, tef: :to_tef,
-      firefox: :to_firefox
+      firefox: :to_firefox, stackprof: :to_stackprof
     }.freeze
     # Longest first. Some have no writer yet, and must not get pprof under their name.
     EXTENSIONS = {
@@ -21,7 +21,7 @@ module StackprofRs
       def writable_extensions = EXTENSIONS.select { |_, format| WRITERS.key?(format) }.keys
 
       # Whether `Profile.read` takes what `write` puts under that name.
-      def readable?(path) = %i[to_pprof to_folded].include?(writer(nil, path))
+      def readable?(path) = %i[to_pprof to_folded to_stackprof].include?(writer(nil, path))
 
       def writer(format, path)
         format ||= EXTENSIONS.fetch(path && extension(path), :pprof)

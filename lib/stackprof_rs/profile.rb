@@ -11,7 +11,7 @@ module StackprofRs
     ALL_ROWS = (1 << 31) - 1
     private_constant :ALL_ROWS
 
-    # Reads any pprof file or folded stacks, gzipped or not.
+    # Reads any pprof file, folded stacks or StackProf dump, gzipped or not.
     def self.read(source) = new(Input.parse(source))
 
     # The value of the block that was profiled.

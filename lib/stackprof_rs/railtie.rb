@@ -4,6 +4,7 @@ require_relative "core"
 
 module StackprofRs
   # Adds the middleware and the job hooks to a Rails app, in development or where `config.stackprof_rs.enabled` is true.
+  # Starts continuous export where `config.stackprof_rs.continuous` or the environment asks for it.
   class Railtie < ::Rails::Railtie
     SWITCHES = { "1" => true, "true" => true, "0" => false, "false" => false }.freeze
 
@@ -11,12 +12,26 @@ module StackprofRs
 
     initializer "stackprof_rs", after: :load_config_initializers, before: :build_middleware_stack do |app|
       options = app.config.stackprof_rs.to_h
+      continuous = options.delete(:continuous)
       enabled = options.delete(:enabled)
       enabled = SWITCHES.fetch(ENV.fetch("STACKPROF_RS_ENABLED", nil), ::Rails.env.development?) if enabled.nil?
       if enabled
         require_relative "rails_setup"
         RailsSetup.call(app, options)
       end
+      export(app, continuous)
+    end
+
+    private
+
+    # The environment has the last word on switching it off, so that a deploy can.
+    def export(app, options)
+      switch = SWITCHES[ENV.fetch("STACKPROF_RS_CONTINUOUS", nil)]
+      options = switch || !ENV.fetch("STACKPROF_RS_TO", "").empty? if options.nil?
+      return if !options || switch == false
+
+      require_relative "rails_export"
+      RailsExport.call(app, options)
     end
   end
   private_constant :Railtie

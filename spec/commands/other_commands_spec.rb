@@ -38,7 +38,7 @@ RSpec.describe "stackprof-rs", :in_folder do
     %w[report whole -m heap] => [2, /metric must be one of samples, cpu, wall/],
     %w[report whole -n many] => [2, /invalid argument: -n many/],
     ["report", "no\nfile\xFF"] => [1, /cannot read no\\nfile.*No such file/],
-    %w[report .] => [1, /Is a directory/],
+    %w[report .] => [1, /there is no .pb.gz/],
     %w[report cut] => [1, /cannot read cut: it is truncated/]
   }.each do |arguments, (status, cause)|
     it "refuses #{arguments.inspect} in one line" do

@@ -23,6 +23,7 @@ module StackprofRs
         define_format(parser)
         define_metric(parser)
         @filters.define(parser)
+        @range.define(parser)
       end
 
       def call(files)

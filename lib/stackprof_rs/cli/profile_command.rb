@@ -1,20 +1,25 @@
 # frozen_string_literal: true
 
 require_relative "filter_flags"
+require_relative "time_range"
 
 module StackprofRs
   module CLI
     # What the commands that work on saved profiles share. `-` is standard input, or standard output.
     class ProfileCommand < Command
       STREAM = "-"
+      # Files are merged so many at a time, since each has its own copy of the names and stacks.
+      BATCH = 64
       FILES = <<~TEXT
-        A profile is any pprof file or folded stacks, gzipped or not, or - for standard input.
+        A profile is any pprof file, folded stacks or StackProf dump, gzipped or not, a folder
+        of them, or - for standard input.
         Text between slashes, as in --thread /puma/, is a regular expression.
       TEXT
 
       def initialize
         super
         @filters = FilterFlags.new
+        @range = TimeRange.new
         # The writer's keywords.
         @options = {}
       end
@@ -34,11 +39,26 @@ module StackprofRs
         parser.on("-f", "--format NAME", Formats::WRITERS.keys.join(", ")) { @format = _1 }
       end
 
-      # The files as one profile, filtered.
-      def read(*files)
-        first, *others = with_progress(files) { |file| Profile.read(file == STREAM ? $stdin.binmode : file) }
-        profile = others.empty? ? first : combining { first.merge(others) }
-        @filters.apply(profile, others.empty? ? name_of(files.first) : "these files")
+      # The files and folders as one profile, filtered.
+      def read(*sources)
+        files = sources.flat_map { |source| folder?(source) ? @range.files_in(source) : [source] }
+        name = sources.one? ? name_of(sources.first) : "these files"
+        batches = in_batches(files) { |file| read_if_in_range(file, sources) }
+        raise Error, "no profile in #{name} was taken #{@range}" if batches.empty?
+
+        @filters.apply(sum(batches), name)
+      end
+
+      def folder?(source) = source != STREAM && File.directory?(source)
+
+      def sum(profiles) = profiles.size > 1 ? combining { profiles.first.merge(profiles.drop(1)) } : profiles.first
+
+      def read_if_in_range(file, named)
+        profile = Profile.read(file == STREAM ? $stdin.binmode : file)
+        profile if @range.cover?(profile, name_of(file))
+      rescue Error
+        # A running exporter may have pruned it since the folder was listed.
+        raise if named.include?(file) || File.exist?(file)
       end
 
       def name_of(file) = file == STREAM ? "standard input" : file.dup.force_encoding(Encoding::UTF_8).scrub
@@ -50,17 +70,17 @@ module StackprofRs
         raise Error, e.message
       end
 
-      def with_progress(files, &)
-        return files.map(&) unless files.size > 1 && terminal?($stderr)
-
-        begin
-          files.map.with_index(1) do |file, number|
-            $stderr.write("\rReading file #{number} of #{files.size}")
+      # The block reads a file, or gives nil.
+      def in_batches(files)
+        shown = files.size > 1 && terminal?($stderr)
+        files.each.with_index(1).each_slice(BATCH).filter_map do |batch|
+          sum(batch.filter_map do |file, number|
+            $stderr.write("\rReading file #{number} of #{files.size}") if shown
             yield file
-          end
-        ensure
-          $stderr.write("\r\e[K")
+          end)
         end
+      ensure
+        $stderr.write("\r\e[K") if shown
       end
 
       def terminal?(io) = io.tty? && ENV.fetch("TERM", nil) != "dumb"

@@ -15,6 +15,7 @@ module StackprofRs
         Examples:
             stackprof-rs report --metric wall --thread /puma/ app.pb.gz
             stackprof-rs report --method PostsController#index app.pb.gz
+            stackprof-rs report --since 30m tmp/profiles/continuous
       TEXT
 
       private
@@ -22,6 +23,7 @@ module StackprofRs
       def define_options(parser)
         define_metric(parser)
         @filters.define(parser)
+        @range.define(parser)
         parser.on("--method NAME", "Source lines, callers and callees, by a name or part of one") do |name|
           @options[:method] = FilterFlags.pattern(name)
         end

@@ -27,6 +27,7 @@ module StackprofRs
         parser.on("--no-source", "Leave out the text of the app's lines") { @options[:source] = false }
         define_metric(parser)
         @filters.define(parser)
+        @range.define(parser)
       end
 
       def call(files)
@@ -42,7 +43,7 @@ module StackprofRs
 
       # In the working folder, and never over a page that something else made.
       def default_target(file)
-        name = file == STREAM ? "profile" : File.basename(file)
+        name = file == STREAM ? "profile" : File.basename(File.absolute_path(file))
         target = "#{name.byteslice(0, name.bytesize - (Formats.extension(name) || File.extname(name)).bytesize)}.html"
         return target unless File.file?(target) && File.readable?(target) && !File.binread(target, 512)&.include?(MARK)
 

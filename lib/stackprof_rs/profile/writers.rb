@@ -35,6 +35,13 @@ module StackprofRs
       gzip ? bytes : bytes.force_encoding(Encoding::UTF_8)
     end
 
+    # StackProf's result in Marshal's format. Each of its samples stands for one interval of the metric.
+    def to_stackprof(metric: nil, raw: true)
+      raise UnsupportedError, "the stackprof format cannot hold a difference; use .pb.gz" if @native.difference?
+
+      @native.to_stackprof(recorded(metric), raw ? true : false)
+    end
+
     # Totals by state, then the top functions. With `method:`, the lines, callers and callees of those that it names.
     def to_s(metric: nil, limit: 20, method: nil, color: false) = report(metric, limit, method, color ? :color : :plain)
 

@@ -17,6 +17,10 @@ pub fn check_records(count: usize) -> Result<(), ReadError> {
     at_most(20_000_000, "20 million records", count)
 }
 
+pub fn check_values(count: usize) -> Result<(), ReadError> {
+    at_most(50_000_000, "50 million values", count)
+}
+
 pub fn check_depth(frames: usize) -> Result<(), ReadError> {
     at_most(1_000_000, "a million frames a stack", frames)
 }

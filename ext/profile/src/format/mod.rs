@@ -7,6 +7,7 @@ pub mod html;
 mod limits;
 pub mod pprof;
 pub mod slow_call;
+pub mod stackprof;
 pub mod tef;
 pub mod text;
 mod wording;
@@ -32,6 +33,8 @@ pub enum ReadError {
     Truncated,
     #[error("it is corrupt: {0}")]
     Corrupt(String),
+    #[error("it holds a Ruby object ({0}), and only plain data is read; keep such objects out of its metadata")]
+    NotPlain(String),
     #[error("it is past the limit of {0}")]
     TooLarge(&'static str),
     #[error("it has format version {0}, from a newer stackprof_rs; upgrade the gem")]
@@ -39,24 +42,25 @@ pub enum ReadError {
 }
 
 /// What people are likely to try, by its first bytes.
-const OTHER_FILES: [(&[u8], &str); 9] = [
+const OTHER_FILES: [(&[u8], &str); 7] = [
     (b"\x28\xb5\x2f\xfd", "packed with zstd; unpack it with `zstd -d`"),
     (b"\x04\x22\x4d\x18", "packed with LZ4; unpack it with `lz4 -d`"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),
-    (b"\x04\x08{", "a Marshal dump; for stackprof's, use `stackprof --stackcollapse`"),
     (b"PERFILE2", "perf's data; fold the output of `perf script`"),
     (b"<!DOCTYPE", "a web page; use the profile that it was made from"),
-    (b"{\"", "JSON"),
     (b"[{\"", "JSON"),
     (b"[\n{", "JSON"),
 ];
 
-/// pprof or folded stacks, gzipped or not, told apart by their content.
+/// pprof, folded stacks or a StackProf dump, gzipped or not, told apart by their content.
 pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
     let was_gzipped = gzip::is_gzip(file);
     let bytes = if was_gzipped { Cow::Owned(gzip::unpack(file, check_start)?) } else { Cow::Borrowed(file) };
     limits::check_bytes(bytes.len())?;
     check_kind(&bytes)?;
+    if stackprof::is_dump(&bytes) {
+        return stackprof::read(&bytes);
+    }
     if folded::is_text(&bytes) { folded::read(&bytes) } else { pprof::read(&bytes, was_gzipped) }
 }
 
@@ -70,5 +74,8 @@ fn check_kind(start: &[u8]) -> Result<(), ReadError> {
 
 fn check_start(start: &[u8]) -> Result<(), ReadError> {
     check_kind(start)?;
+    if stackprof::is_dump(start) {
+        return Ok(());
+    }
     if folded::is_text(start) { folded::check_start(start) } else { pprof::check_start(start) }
 }

@@ -6,6 +6,7 @@ mod filter;
 mod gc_spans;
 mod lines;
 mod merge;
+mod series;
 mod timeline;
 mod top;
 
@@ -14,5 +15,6 @@ pub use filter::{Filter, filter};
 pub use gc_spans::{GC_SPAN, estimate_gc_spans};
 pub use lines::{LineValues, Neighborhood, app_lines, neighborhood};
 pub use merge::{Mismatch, merge};
+pub use series::split_into_series;
 pub use timeline::{Lane, Slice, lanes};
 pub use top::{TopRow, top};

@@ -3,10 +3,12 @@
 mod calls;
 mod counters;
 mod event_writer;
+mod export;
 mod json;
 mod machine;
 mod profile;
 mod rule;
+mod stackprof;
 mod subscription;
 mod trace;
 mod tracing;
@@ -29,8 +31,10 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     calls::define(ruby, native)?;
     counters::define(ruby, native)?;
     event_writer::define(ruby, native)?;
+    export::define(native)?;
     profile::define(ruby, native)?;
     rule::define(ruby, native)?;
+    stackprof::define(ruby, native)?;
     trace::define(ruby, native)?;
     tracing::define(ruby, native)?;
     subscription::define(ruby, native)

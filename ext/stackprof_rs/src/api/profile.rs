@@ -3,7 +3,7 @@
 use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, Symbol, TypedData};
 use magnus::{function, method, prelude::*};
 use stackprof_profile::format::text::{self, Report, Style};
-use stackprof_profile::format::{self, firefox, folded, html, pprof, tef};
+use stackprof_profile::format::{self, firefox, folded, html, pprof, stackprof, tef};
 use stackprof_profile::model::{Function, Profile};
 use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
@@ -44,6 +44,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("to_folded", method!(NativeProfile::folded, 1))?;
     class.define_method("to_tef", method!(NativeProfile::tef, 1))?;
     class.define_method("to_firefox", method!(NativeProfile::firefox, 2))?;
+    class.define_method("to_stackprof", method!(NativeProfile::stackprof, 2))?;
     class.define_method("report", method!(NativeProfile::report, 5))?;
     class.define_method("difference?", method!(|this: &NativeProfile| this.0.is_difference(), 0))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
@@ -89,7 +90,7 @@ impl NativeProfile {
         &self.0
     }
 
-    fn parse(ruby: &Ruby, file: RString) -> Result<Self, Error> {
+    pub fn parse(ruby: &Ruby, file: RString) -> Result<Self, Error> {
         let file = vm::with_bytes(file, <[u8]>::to_vec);
         let parsed = vm::gvl::without(ruby, || format::read(&file));
         parsed.map(Self::new).map_err(|cause| error(ruby, "FormatError", cause.to_string()))
@@ -129,6 +130,20 @@ impl NativeProfile {
 
     fn firefox(ruby: &Ruby, this: &Self, metric: usize, is_gzipped: bool) -> Result<RString, Error> {
         this.checked(ruby, metric).and_then(|metric| encoded(ruby, || firefox::write(&this.0, metric, is_gzipped)))
+    }
+
+    fn stackprof(ruby: &Ruby, this: &Self, metric: usize, raw: bool) -> Result<RString, Error> {
+        let (profile, metric) = (&this.0, this.checked(ruby, metric)?);
+        let dump = stackprof::Dump {
+            profile,
+            metric,
+            interval: None,
+            raw,
+            aggregate: true,
+            ignore_gc: false,
+            own_folder: None,
+        };
+        encoded(ruby, || Ok(stackprof::write(&dump)))
     }
 
     fn html(

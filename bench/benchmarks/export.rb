@@ -1,0 +1,87 @@
+# frozen_string_literal: true
+
+require "socket"
+require "tmpdir"
+require_relative "../rails_load"
+
+# Takes any upload, in a process of its own, for as long as the block runs.
+module Sink
+  def self.open
+    listener = TCPServer.new("127.0.0.1", 0)
+    pid = fork { loop { answer(listener.accept) } }
+    yield "http://127.0.0.1:#{listener.addr[1]}"
+  ensure
+    Process.kill("KILL", pid) && Process.wait(pid)
+    listener.close
+  end
+
+  def self.answer(socket)
+    socket.read(socket.gets("\r\n\r\n").to_s[/^content-length: (\d+)/i, 1].to_i)
+    socket.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+  rescue SystemCallError
+    nil
+  ensure
+    socket.close
+  end
+end
+
+Bench.define("export") do
+  puts "", "CPU added by export to Pyroscope, with endpoint labels: the example app's /posts, 99 Hz"
+  RailsLoad.if_possible do
+    sampling, sending, own = Sink.open do |to|
+      isolated(:stackprof_rs) do
+        load = RailsLoad.new
+        labelled = ->(env) { StackprofRs.with_labels(endpoint: env["PATH_INFO"]) { Rails.application.call(env) } }
+        switch = Bench::Profiler.new(start: ->(_) { (load.app = labelled) && StackprofRs.continuous(to:, every: 7) },
+                                     stop: ->(exporter) { (load.app = Rails.application) && exporter.stop })
+        exporter = switch.start.call(nil)
+        load.serve_for(7.5)
+        own = exporter.stats[:overhead]
+        exporter.stop
+        exporter = StackprofRs.continuous(to:, every: 60)
+        began = process_cpu
+        load.serve_for(15)
+        served = process_cpu
+        exporter.flush or raise "the window was not delivered"
+        share = 100 * (process_cpu - served) / (served - began)
+        exporter.stop
+        [load.overhead(switch), share, 100 * own]
+      end
+    end
+    RailsLoad.print_row("in requests", sampling)
+    puts format("  %-14s %10.3f %%", "sending", sending), format("  %-14s %10.3f %%", "its own figure", own)
+    target("%", sampling.first + sending, 1)
+  end
+end
+
+Bench.define("export_outage") do
+  to = TCPServer.open("127.0.0.1", 0) { |closed| "http://127.0.0.1:#{closed.addr[1]}" }
+  before, after = isolated(:stackprof_rs) do
+    StackprofRs.logger = Class.new { def error(_) = nil }.new
+    exporter = StackprofRs.continuous(to:, frequency: 997)
+    Array.new(2) do
+      1000.times do |window|
+        at_depth(window % 50) { 50_000.times { _1 * 2 } }
+        exporter.flush(timeout: 0.002)
+      end
+      sleep 0.1
+      GC.start
+      [memory_kib("VmRSS") / 1024.0, Dir.children("/proc/self/fd").size]
+    end
+  end
+  puts "", "Growth over the second 1,000 windows with the server down"
+  target("MiB", after.first - before.first, 1)
+  target("descriptors", after.last - before.last, 0)
+end
+
+Bench.define("stackprof_shim") do
+  next puts("", "The StackProf drop-in: this Ruby cannot enable YJIT") unless defined?(RubyVM::YJIT.enable)
+
+  Loops.slowdown("A long YJIT loop under StackProf.run, 1,000 Hz", 1.03) do |profiler|
+    require "stackprof_rs/stackprof" if defined?(StackprofRs)
+    profiler = Bench::PROFILERS[:stackprof] if defined?(StackProf)
+    RubyVM::YJIT.enable
+    200.times { Loops.arithmetic(100) }
+    profiler.during(1000) { Loops.best(3) { Loops.arithmetic(20_000_000) } }.first
+  end
+end

@@ -1,0 +1,77 @@
+# frozen_string_literal: true
+
+require_relative "../tracking"
+
+module StackprofRs
+  module CLI
+    # `--since` and `--until`, and folders as the profiles in them. A profile counts whole if any of it is in the range.
+    class TimeRange
+      HOUR = 3600
+      DAY = 24 * HOUR
+      MOMENT = /\A(?:(\d{4})-(\d\d)-(\d\d))?(?:[T ]?(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?)? ?(Z|UTC|[+-]\d\d:?\d\d)?\z/
+
+      class << self
+        # So long ago, or a date and a time of day, of which either may be left out.
+        def moment(text, flag)
+          ago = text.end_with?("d") ? Duration.parse(text.chop)&.*(DAY) : text[/[a-z]\z/] && Duration.parse(text)
+          (ago ? Time.now - ago : on_calendar(text)) or
+            raise ArgumentError, "#{flag} takes 30m, 2h, 1d, 14:05 or 2025-06-01T14:05Z, not #{text.inspect}"
+        end
+
+        private
+
+        def on_calendar(text)
+          *fields, zone = MOMENT.match(text)&.captures
+          return if fields.none?
+
+          numbers = fields.map(&:to_i)
+          date = fields.first ? numbers.first(3) : Time.now(in: zone).to_a.values_at(5, 4, 3)
+          Time.new(*date, *numbers.last(3), zone).then { |time| time if time.day == date.last }
+        rescue ArgumentError
+          nil
+        end
+      end
+
+      def initialize
+        @since = @until = nil
+      end
+
+      def define(parser)
+        parser.on("--since TIME", "Only profiles from then on: 30m (ago), 14:05, 2025-06-01T14:05Z") do |text|
+          @since = TimeRange.moment(text.scrub, "--since")
+        end
+        parser.on("--until TIME", "Only profiles up to then") { @until = TimeRange.moment(_1.scrub, "--until") }
+      end
+
+      # The files in the folder that may be in the range. A stored one is named within an hour of its end.
+      def files_in(folder)
+        names = Dir.children(folder).select { |name| !name.start_with?(".") && stored_format?(name) }.sort
+        raise Error, "there is no .pb.gz, .pprof, .folded or .dump file directly in #{folder}" if names.empty?
+
+        names.reject { |name| too_early?(name) }.map { |name| File.join(folder, name) }
+      rescue SystemCallError => e
+        raise Error, "cannot read #{folder}: #{Output.cause(e)}"
+      end
+
+      def cover?(profile, name)
+        return true unless @since || @until
+
+        start = profile.started_at
+        raise Error, "#{name} does not say when it was taken; leave out --since and --until" unless start
+
+        (!@since || start + profile.duration.to_f > @since) && (!@until || start < @until)
+      end
+
+      def to_s = [("since #{@since}" if @since), ("until #{@until}" if @until)].compact.join(" and ")
+
+      private
+
+      def stored_format?(name) = %i[pprof folded stackprof].include?(Formats::EXTENSIONS[Formats.extension(name)])
+
+      def too_early?(name)
+        id = name.b.delete_suffix(Tracking::Folder::EXTENSION)
+        @since && Tracking::Folder::ID.match?(id) && id < Tracking::Folder.stamp(@since - HOUR)
+      end
+    end
+  end
+end

@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  module Export
+    # Chooses the sampling rate that keeps the profiler's own CPU time within a share of one core, or of the process's
+    # CPU time where that is more.
+    class Governor
+      # Shorter stretches are mostly noise.
+      SHORTEST_STRETCH = 1
+      # The rate is set for this much of the budget, and rises again below half of that.
+      AIM = 0.8
+      LARGEST_STEPS = (0.25..2)
+
+      def self.thread_cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+
+      # `share` is nil until it has been measured.
+      attr_reader :frequency, :share
+
+      def initialize(frequency, budget)
+        @frequency = @wanted = frequency
+        @budget = budget
+        @before = readings(0)
+      end
+
+      # Takes the seconds spent so far. True if the rate is to change.
+      def adjust(cost)
+        now = readings(cost)
+        spent, wall, cpu = now.zip(@before).map { |later, earlier| later - earlier }
+        return false if wall < SHORTEST_STRETCH
+
+        @before = now
+        @share = spent / [wall, cpu].max
+        return false if share.between?(@budget * AIM / 2, @budget)
+
+        old = frequency
+        @frequency = (old * (AIM * @budget / share).clamp(LARGEST_STEPS)).round.clamp(1, @wanted)
+        frequency != old
+      end
+
+      private
+
+      def readings(cost) = [cost, Tracking.now, Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)]
+    end
+  end
+end

@@ -1,0 +1,107 @@
+# frozen_string_literal: true
+
+require_relative "tracking"
+require_relative "export/directory"
+require_relative "export/governor"
+require_relative "export/lifecycle"
+require_relative "export/outbox"
+require_relative "export/settings"
+require_relative "export/span_labels"
+
+# Gains its Exporter here.
+module StackprofRs
+  # Continuous profiling, from `StackprofRs.continuous`. One thread ends a window every few seconds, and another
+  # delivers it, so that a slow destination delays neither the app nor the next window.
+  class Exporter
+    LONGEST_WAIT = 2
+    private_constant :LONGEST_WAIT
+
+    def initialize(options)
+      @settings = Export::Settings.new(options)
+      @destination = @settings.url ? pyroscope : Export::Directory.new(@settings)
+      @running = false
+      return if Watcher.disabled?
+
+      @destination.check
+      @recorder = StackRecorder.new(**@settings.types)
+      start
+      Export::Lifecycle.add(self)
+    end
+
+    def running? = @running
+
+    # Ends the window, and waits at most `timeout` seconds for all that is queued. True if all of it was delivered.
+    def flush(timeout: LONGEST_WAIT)
+      seconds = Duration.ns!(timeout, "timeout") / 1e9
+      running? ? @outbox.drain(seconds) { end_window } : true
+    end
+
+    # Flushes, and ends the sampling and the threads.
+    def stop(timeout: LONGEST_WAIT)
+      seconds = Duration.ns!(timeout, "timeout") / 1e9
+      finish(seconds) if running?
+      self
+    end
+
+    # Counts for this process.
+    def stats
+      return {} unless @recorder
+
+      { **@outbox.stats, **@recorder.stats.slice(:windows, :samples, :lost),
+        frequency: @governor.frequency, overhead: @governor.share }
+    end
+
+    def inspect = "#<#{self.class} #{running? ? "running" : "stopped"}, to #{@destination}>"
+
+    private
+
+    # Net::HTTP is loaded only for those who use it.
+    def pyroscope
+      require_relative "export/pyroscope"
+      Export::Pyroscope.new(@settings)
+    end
+
+    # Also in a new child, where the threads are gone and the parent's windows are the parent's to deliver.
+    def start(windows = [])
+      @governor = Export::Governor.new(@settings.frequency, @settings.budget)
+      restart_recorder
+      @running = true
+      @outbox = Export::Outbox.new(@destination, windows)
+      @timer = Tracking::Background.thread("export timer") { tick }
+      Export::SpanLabels.install
+    end
+
+    # The process that is left behind ends without running `at_exit`.
+    def before_daemon = end_window
+
+    def after_daemon = start(@outbox.queued)
+
+    def tick
+      while sleep(@settings.every)
+        # Not to be killed with a window in hand.
+        Thread.handle_interrupt(Session::UNINTERRUPTED) { Tracking::Background.logging { turn_over } }
+      end
+    end
+
+    def turn_over
+      end_window
+      cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Export::Governor.thread_cpu
+      restart_recorder if @governor.adjust(cost) && running?
+      Export::SpanLabels.install
+    end
+
+    def end_window = @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) }
+
+    def restart_recorder = @recorder.stop.start(**@settings.sampling, frequency: @governor.frequency)
+
+    def finish(seconds)
+      @running = false
+      Export::Lifecycle.remove(self)
+      @timer.kill.join(seconds)
+      @recorder.stop
+      @outbox.drain(seconds) { end_window }
+      @outbox.close
+    end
+  end
+  private_constant :Export
+end

@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+require_relative "run"
+
+# The StackProf gem's API. A count times the interval is measured time.
+module StackProf
+  # Of the gem whose behaviour this follows.
+  VERSION = "0.2.27"
+  Run = StackprofRs.const_get(:StackProfRun)
+  private_constant :Run
+
+  autoload :Report, File.join(__dir__, "report")
+  autoload :Middleware, File.join(__dir__, "middleware")
+
+  @run = nil
+
+  class << self
+    # False if it is already running. Samples add up over starts, until `results`.
+    def start(options = nil, **more)
+      return false if running?
+
+      settings = Run::Settings.of({ **options.to_h, **more })
+      @run = Run.new unless @run&.continues?(settings)
+      @run.start(settings)
+    end
+
+    def stop = running? && @run.stop
+
+    def running? = @run&.running? || false
+
+    # Takes the samples so far: as a Hash, or written to `out`, a path or an IO, whose File is returned.
+    def results(out = @run&.out)
+      return if running?
+
+      run = @run or return
+      @run = nil
+      out ? run.write(out) : run.results
+    end
+
+    def run(options = nil, **more)
+      raise LocalJumpError, "no block given" unless block_given?
+
+      start(options, **more)
+      begin
+        yield
+      ensure
+        stop
+      end
+      results
+    end
+
+    # Takes one sample of the calling thread, in any mode.
+    def sample = running? && (@run.by_hand.sample || true)
+
+    # The sampler chooses for itself when a stack is safe to read.
+    def use_postponed_job! = nil
+  end
+end
