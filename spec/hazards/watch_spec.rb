@@ -74,8 +74,8 @@ RSpec.describe "A watch, in a program that" do
   end
 
   it "reloads a class, lets the old ones be collected" do
-    # Ruby 3.1's own method cache holds on to as many as 1,023.
-    expect(watched(<<~RUBY)).to be < (RUBY_VERSION < "3.2" ? 1100 : 50)
+    # Before Ruby 3.3, its own method cache holds on to as many as 1,023.
+    expect(watched(<<~RUBY)).to be < (RUBY_VERSION < "3.3" ? 1100 : 50)
       Profiler.watch("Reloaded#run") {}
       class Base; end
       Thread.new { 2000.times { eval("class ::Reloaded < Base; def run = 1; end; Reloaded.new.run"); Object.send(:remove_const, :Reloaded) } }.join
