@@ -62,7 +62,8 @@ module StackprofRs
       def short(text) = text&.to_s&.byteslice(0, LONGEST_TEXT)
 
       def conclude
-        @unit.name = Endpoint.after_routing(@env, @unit, @verb, @path, @status)
+        name = Endpoint.after_routing(@env, @unit, @verb, @path, @status)
+        @unit.name = name if name
         @unit.threshold_ns = @tracker.settings.threshold_ns { ::Rack::Request.new(@env) }
       end
 

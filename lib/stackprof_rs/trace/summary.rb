@@ -21,7 +21,7 @@ module StackprofRs
         @rows = groups.map { |key, tallies| row(key, tallies) }.sort_by { |row| [-row.calls, row.key] }.freeze
       end
 
-      def each(&) = block_given? ? tap { @rows.each(&) } : @rows.each
+      def each(&block) = block_given? ? tap { @rows.each(&block) } : @rows.each
 
       # A row by its place or its key.
       def [](index) = index.is_a?(String) || index.is_a?(Symbol) ? find { |row| row.key == index.to_s } : @rows[index]

@@ -5,6 +5,7 @@ use std::io;
 use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
 use super::check;
+use super::perf_descriptor::{adopt, event_id};
 use crate::Tid;
 
 const F_SETSIG: libc::c_int = 10;
@@ -36,14 +37,7 @@ impl TaskClock {
         attr.set_remove_on_exec(1);
         // SAFETY: `attr` is initialised and states its own size.
         let fd = check(unsafe { perf_event_open(&mut attr, tid, -1, -1, bindings::PERF_FLAG_FD_CLOEXEC.into()) })?;
-        match event_id(fd).filter(|_| leaves_enough_descriptors(fd)) {
-            Some(event_id) => Ok(Self { fd, event_id, owner: std::process::id() }),
-            None => {
-                // SAFETY: opened just above, and shared with nothing.
-                unsafe { libc::close(fd) };
-                Err(io::Error::from_raw_os_error(libc::EMFILE))
-            }
-        }
+        Ok(Self { fd, event_id: adopt(fd)?, owner: std::process::id() })
     }
 
     pub fn start(tid: Tid, signal: i32, period_ns: u64) -> io::Result<Self> {
@@ -68,19 +62,6 @@ impl TaskClock {
     pub fn is_open(&self) -> bool {
         event_id(self.fd) == Some(self.event_id)
     }
-}
-
-fn event_id(fd: libc::c_int) -> Option<u64> {
-    let mut id = 0;
-    // SAFETY: `id` is valid for writing; on any other kind of file the request fails.
-    (unsafe { ioctls::ID(fd, &mut id) } == 0).then_some(id)
-}
-
-/// The upper half of the descriptor limit is left to the host.
-fn leaves_enough_descriptors(fd: libc::c_int) -> bool {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for writing.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && (fd as libc::rlim_t) < limit.rlim_cur / 2 }
 }
 
 impl Drop for TaskClock {
