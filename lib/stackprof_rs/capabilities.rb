@@ -4,7 +4,7 @@ module StackprofRs
   # What stands in the way of each feature here, and how to remove it.
   module Capabilities
     BUILT = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters
-               syscalls].freeze
+               syscalls allocations heap].freeze
     NOT_BUILT = Options::UNSUPPORTED
     NOT_BUILT_REASON = "not in this release"
 
@@ -14,7 +14,8 @@ module StackprofRs
         return (BUILT + NOT_BUILT).to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
 
         machine = Native.machine
-        { **of_kernel(machine), **of_ruby(machine), **by_trial, **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
+        built = { **of_kernel(machine), **of_ruby(machine), **by_trial, **MemorySupport.obstacles }
+        { **built, **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
       end
 
       private

@@ -12,11 +12,10 @@ module StackprofRs
     def initialize(cpu_time_enabled: true, alloc_samples_enabled: false, heap_samples_enabled: false)
       { cpu_time_enabled:, alloc_samples_enabled:, heap_samples_enabled: }.each do |name, value|
         raise ArgumentError, "#{name} must be true or false, not #{value.inspect}" unless [true, false].include?(value)
-        next if !value || name == :cpu_time_enabled
-
-        raise UnsupportedError, "#{name} is not in this release, which samples CPU and wall time; pass false"
       end
       Extension.ensure_supported
+      @memory = { allocations: alloc_samples_enabled, heap: heap_samples_enabled }
+      MemorySupport.ensure(**@memory)
       @subscription = Native::Subscription.new(false, cpu_time_enabled)
       @mutex = Mutex.new
       @metadata = {}
@@ -26,7 +25,7 @@ module StackprofRs
     def start(frequency: DEFAULT_FREQUENCY, **options)
       raise ArgumentError, "a StackRecorder takes no out: option; write what serialize returns" if options[:out]
 
-      checked = Options.new({ frequency:, **options })
+      checked = Options.new({ frequency:, **@memory, **options })
       raise Error, "this StackRecorder is already running; stop it first" unless checked.start(@subscription)
 
       @metadata = checked.metadata

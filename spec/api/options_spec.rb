@@ -4,7 +4,8 @@ RSpec.describe "Options" do
   looped = {}.tap { |hash| hash[:self] = hash }
   {
     frequency: [0, 10_001, "99", nil, Float::NAN, Complex(1, 1)], threads: [:main, "all"], signals: [nil],
-    max_depth: [2, 1.5], max_memory: [0, "1MB"], out: [1, ""], metadata: [[], looped], frequencies: [1]
+    max_depth: [2, 1.5], max_memory: [0, "1MB"], out: [1, ""], metadata: [[], looped], frequencies: [1],
+    allocations: ["exact", 100], heap: [:exact]
   }.each do |name, values|
     values.each do |value|
       it "refuses #{name}: #{value.inspect} in one line, before the block runs" do
@@ -25,7 +26,7 @@ RSpec.describe "Options" do
 
   it "accepts features that it lacks only when they are off" do
     expect(Profiler.profile(allocations: false, heap: false, native: false, kernel_events: []) { 1 }.value).to eq(1)
-    expect { Profiler.start(heap: true) }.to raise_error(Profiler::UnsupportedError, /heap/)
+    expect { Profiler.start(scheduler: true) }.to raise_error(Profiler::UnsupportedError, /scheduler/)
   end
 
   it "refuses a STACKPROF_RS_SIGNAL that is no signal" do

@@ -107,8 +107,7 @@ RSpec.describe StackprofRs::StackRecorder do
   end
 
   it "refuses what it cannot do", :untyped do
-    expect { described_class.new(alloc_samples_enabled: true) }.to raise_error(Profiler::UnsupportedError, /alloc/)
-    expect { described_class.new(heap_samples_enabled: true) }.to raise_error(Profiler::UnsupportedError, /heap/)
+    expect { described_class.new(heap_samples_enabled: 1) }.to raise_error(ArgumentError, /heap_samples_enabled/)
     expect { described_class.new(cpu_time_enabled: "yes") }.to raise_error(ArgumentError, /cpu_time_enabled/)
     expect { recorder.start(out: "x.pb.gz") }.to raise_error(ArgumentError, /out/)
   end

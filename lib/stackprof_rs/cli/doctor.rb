@@ -22,7 +22,9 @@ module StackprofRs
         line_numbers: "the line of each frame",
         all_threads: "every thread of the main Ractor",
         hardware_counters: "instructions, cycles, branch and cache misses",
-        syscalls: "tracing system calls, and injecting faults"
+        syscalls: "tracing system calls, and injecting faults",
+        allocations: "allocated objects by stack and class",
+        heap: "live objects by the stack that made them"
       }.freeze
       TRIAL_CPU_SECONDS = 0.2
 

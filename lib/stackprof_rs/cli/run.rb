@@ -49,7 +49,9 @@ module StackprofRs
       def within
         raise ArgumentError, "--slower-than needs --within PATTERN" if @slower_than && @patterns.empty?
         return if @patterns.empty?
-        raise ArgumentError, "--within does not work with --syscalls" if @flags.options[:syscalls]
+
+        other = %i[syscalls allocations heap].find { |name| @flags.options[name] }
+        raise ArgumentError, "--within does not work with --#{other}" if other
 
         [threshold, *@patterns]
       end

@@ -5,20 +5,24 @@ module StackprofRs
     # The sampling options as flags. STACKPROF_RS_FREQUENCY and its like give their defaults.
     class SamplingFlags
       BOOLEANS = { "true" => true, "1" => true, "false" => false, "0" => false }.freeze
+      ALLOCATIONS = { **BOOLEANS, "exact" => :exact }.freeze
       UNITS = { "" => 0, "k" => 10, "m" => 20, "g" => 30 }.freeze
 
       class << self
         # Text that means nothing comes back as it is, for Options to refuse by name.
         def parse(name, text)
           case name
-          when :frequency, :max_depth then Integer(text, 10, exception: false) || Float(text, exception: false) || text
+          when :frequency, :max_depth then number(text) || text
           when :threads then text.to_sym
-          when :signals, :syscalls then BOOLEANS.fetch(text, text)
+          when :signals, :syscalls, :heap then BOOLEANS.fetch(text, text)
+          when :allocations then ALLOCATIONS.fetch(text, text)
           else size(text) || text
           end
         end
 
         private
+
+        def number(text) = Integer(text, 10, exception: false) || Float(text, exception: false)
 
         def size(text)
           match = /\A(\d+(?:\.\d+)?) ?([kmg]?)(?:i?b)?\z/i.match(text)
@@ -44,9 +48,16 @@ module StackprofRs
         parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }
         parser.on("--max-memory SIZE", "Per process; past it, detail is dropped (256MiB)") { set(:max_memory, _1) }
         parser.on("--metadata KEY=VALUE", "Stored with the profile; may be repeated") { add_metadata(_1) }
+        define_memory(parser)
       end
 
       private
+
+      def define_memory(parser)
+        parser.on("--allocations[=exact]", "Estimate allocations, or count all") { set(:allocations, _1 || "true") }
+        parser.on("--no-allocations", "The default") { options[:allocations] = false }
+        parser.on("--[no-]heap", "Record the objects still alive at exit") { options[:heap] = _1 }
+      end
 
       def set(name, text)
         options[name] = SamplingFlags.parse(name, text)

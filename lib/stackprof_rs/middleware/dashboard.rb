@@ -2,6 +2,7 @@
 
 require_relative "captures_page"
 require_relative "endpoints_page"
+require_relative "pprof_routes"
 
 module StackprofRs
   class Middleware
@@ -16,7 +17,6 @@ module StackprofRs
                                      "img-src data:; frame-ancestors 'none'"
       }.then { |all| ::Rack.release.to_i >= 3 ? all : all.transform_keys { _1.gsub(/\b\w/, &:upcase) } }.freeze
       NOT_FOUND = "There is no such page. A capture may have made way for newer ones.\n"
-      DEFAULT_SECONDS = 30
       # Another worker may still be writing a capture whose address was just handed out.
       TIME_TO_WRITE = 3
 
@@ -62,10 +62,10 @@ module StackprofRs
       def route(path, query, base)
         case path
         when "" then [200, HTML, CapturesPage.new(base, archive.captures.summaries, @tracker.settings).html]
-        when "/endpoints" then [200, HTML, EndpointsPage.new(base, *archive.windows.totals, query["sort"]).html]
+        when "/endpoints" then [200, HTML, EndpointsPage.new(base, archive.windows, query["sort"]).html]
         when %r{\A/endpoints/profile(\.pb\.gz)?\z} then endpoint(query["name"], Regexp.last_match(1))
         when %r{\A/captures/([^/]+?)(\.pb\.gz)?\z} then capture(*Regexp.last_match.captures)
-        when "/pprof/profile" then scrape(query["seconds"])
+        when %r{\A/pprof/(profile|allocs|heap)\z} then scrape(Regexp.last_match(1), query)
         end
       end
 
@@ -81,12 +81,9 @@ module StackprofRs
 
       def just_made?(id) = id.between?(*[Time.now - TIME_TO_WRITE, Time.now].map { Tracking::Folder.stamp(_1) })
 
-      def scrape(text)
-        seconds = text.nil? ? DEFAULT_SECONDS : Duration.parse(text)
-        return [400, TEXT, "seconds must be a number from 1 to #{Tracking::Scrapes::LONGEST}.\n"] unless seconds
-
-        profile = archive.scrapes.take(seconds.clamp(1, Tracking::Scrapes::LONGEST), @tracker.settings)
-        profile ? show(profile, nil, true) : [429, TEXT, "Other profiles are being taken; try again when they end.\n"]
+      def scrape(name, query)
+        answer = PprofRoutes.new(@tracker).answer(name, query)
+        answer.is_a?(Profile) ? show(answer, nil, true) : [answer.first, TEXT, "#{answer.last}\n"]
       end
     end
     private_constant :Dashboard

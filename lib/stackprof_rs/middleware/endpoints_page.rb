@@ -9,24 +9,29 @@ module StackprofRs
       TITLE = "Endpoints"
       COUNTS = { "requests" => "Requests", "slow" => "Slow" }.freeze
       TIMES = { "cpu" => "CPU", "wall" => "Wall", "gc" => "GC", "gvl_wait" => "GVL wait" }.freeze
+      ALLOCATIONS = { "allocations" => "Allocations" }.freeze
 
-      def initialize(base, totals, since, sort)
+      def initialize(base, windows, sort)
         super(base)
-        @totals = totals
-        @since = since
-        @sort = COUNTS.key?(sort) || TIMES.key?(sort) ? sort : "cpu"
-        @sums = TIMES.keys.to_h { |column| [column, totals.values.sum { |sums| value(sums, column).to_i }] }
+        @totals, @since = windows.totals
+        @allocations = windows.allocations
+        @all_objects = @allocations.values.sum(&:first)
+        @columns = { **COUNTS, **TIMES, **(@allocations.empty? ? {} : ALLOCATIONS) }
+        @sort = @columns.key?(sort) ? sort : "cpu"
+        @sums = TIMES.keys.to_h { |column| [column, @totals.values.sum { |sums| value(sums, column).to_i }] }
       end
 
       private
 
       def value(sums, column) = sums[TIMES.key?(column) ? "#{column}_ns" : column]
 
+      def rank(name, sums) = (ALLOCATIONS.key?(@sort) ? @allocations.dig(name, 0) : value(sums, @sort)).to_i
+
       def content
         return tag(:p, "No request has been counted yet.", class: "empty") if @totals.empty?
 
-        ranked = @totals.sort_by { |name, sums| [-value(sums, @sort).to_i, name] }
-        headings = { **COUNTS, **TIMES }.map do |column, title|
+        ranked = @totals.sort_by { |name, sums| [-rank(name, sums), name] }
+        headings = @columns.map do |column, title|
           order = "descending" if column == @sort
           tag(:th, link(title, "/endpoints?sort=#{column}"), class: "number", "aria-sort": order)
         end
@@ -40,16 +45,29 @@ module StackprofRs
         [tag(:td, link(name, "/endpoints/profile#{query}#flame")), number(sums.requests),
          number(sums.slow, missed.positive? ? tag(:small, "#{missed} not captured") : nil),
          *TIMES.keys.map { |column| time_cell(value(sums, column), @sums[column], sums.requests) },
+         (allocations_cell(*@allocations[name]) unless @allocations.empty?),
          tag(:td, link("pprof", "/endpoints/profile.pb.gz#{query}"))]
       end
 
       def time_cell(nanoseconds, all, requests)
         return number("–", title: "Not measured. GVL waits need Ruby 3.2.") unless nanoseconds
 
-        share = all.zero? ? 0 : 100.0 * nanoseconds / all
-        number(time(nanoseconds / 1e9), tag(:small, "#{share.round(1)}% · #{time(nanoseconds / 1e9 / requests)} each"),
+        share_cell(time(nanoseconds / 1e9), nanoseconds, all, time(nanoseconds / 1e9 / requests))
+      end
+
+      def allocations_cell(objects = nil, requests = 0)
+        return number("–", title: "Not measured. Its requests were served without allocations: true.") unless objects
+
+        share_cell(count(objects), objects, @all_objects, requests.zero? ? "–" : count(objects / requests))
+      end
+
+      def share_cell(text, part, all, each)
+        share = all.zero? ? 0 : 100.0 * part / all
+        number(text, tag(:small, "#{share.round(1)}% · #{each} each"),
                tag(:span, class: "bar", style: "width: #{share.round}%"))
       end
+
+      def count(objects) = objects.to_s.gsub(/\B(?=(\d{3})+\z)/, ",")
     end
     private_constant :EndpointsPage
   end

@@ -3,6 +3,7 @@
 require_relative "background"
 require_relative "capture_folder"
 require_relative "endpoint_recorder"
+require_relative "heap_recorder"
 require_relative "scrapes"
 
 module StackprofRs
@@ -17,12 +18,13 @@ module StackprofRs
 
       def self.at(path) = @mutex.synchronize { @all[path] ||= new(path) }
 
-      attr_reader :captures, :windows, :scrapes
+      attr_reader :captures, :windows, :heap, :scrapes
 
       def initialize(path)
         @captures = CaptureFolder.new(path)
         @windows = EndpointWindows.new(File.join(path, "endpoints"))
-        @scrapes = Scrapes.new(File.join(path, "scrapes"))
+        @heap = HeapRecorder.new
+        @scrapes = Scrapes.new(File.join(path, "scrapes"), heap)
         @mutex = Mutex.new
         @streams = {}.compare_by_identity
         @background = @endpoints = nil
@@ -38,6 +40,7 @@ module StackprofRs
           @streams.clear
           @endpoints&.stop
           @endpoints = EndpointRecorder.new(windows, settings)
+          heap.start(settings)
           @background = Background.new { tick(settings) }
           write_at_exit
         end
@@ -45,7 +48,7 @@ module StackprofRs
 
       def stop
         flush
-        @mutex.synchronize { [@background, @endpoints].compact.each(&:stop) }
+        @mutex.synchronize { [@background, @endpoints, heap].compact.each(&:stop) }
       end
 
       # Writes all that this process holds, or gives up after a while.

@@ -22,7 +22,8 @@ module StackprofRs
         @opened_at = Tracking.now
         @busy = false
         @subscription = Native::Subscription.new(false, true)
-        Options.new({ **settings.sampling, max_memory: MAX_MEMORY }).start(@subscription)
+        options = { **settings.sampling, **settings.memory.slice(:allocations), max_memory: MAX_MEMORY }
+        Options.new(options).start(@subscription)
       end
 
       # The name to count it under. Visitors can make up any number of paths.

@@ -38,6 +38,17 @@ module StackprofRs
         [sums, windows.map(&:first).min]
       end
 
+      # By endpoint: the objects allocated, and the requests in the windows that counted those.
+      def allocations
+        sums = {}
+        summaries.values.select(&:last).each do |_, totals, objects|
+          (objects.keys | totals.keys).each do |name|
+            sums[name] = [objects[name].to_i, totals.dig(name, 0).to_i].zip(sums[name] || [0, 0]).map(&:sum)
+          end
+        end
+        sums
+      end
+
       # Nil for an endpoint that no window knows.
       def profile(endpoint)
         return unless totals.first.key?(endpoint)
@@ -51,7 +62,16 @@ module StackprofRs
 
       def summaries
         super do |profile|
-          [profile.started_at, profile.metadata.fetch(:endpoints, []).to_h { |name, *sums| [name, sums] }]
+          totals = profile.metadata.fetch(:endpoints, []).to_h { |name, *sums| [name, sums] }
+          [profile.started_at, totals, allocated_in(profile)]
+        end
+      end
+
+      def allocated_in(profile)
+        return unless profile.total(:alloc_objects)
+
+        profile.labels.fetch(:endpoint, []).to_h do |endpoint|
+          [endpoint, profile.filter(labels: { endpoint: }).total(:alloc_objects)]
         end
       end
     end

@@ -8,29 +8,30 @@ module StackprofRs
     # Profiles of all workers for a few seconds. One worker gets the HTTP request, and under Unicorn can do nothing else
     # meanwhile, so it leaves an order that the others see within a second.
     #
-    # An order is a folder, ID.MILLISECONDS. Each worker puts a claim in it, and later its profile.
+    # An order is a folder, ID.MILLISECONDS.KIND. Each worker puts a claim in it, and later its profile.
     class Scrapes
-      ORDER = /\A(?<id>[\hT-]+)\.(?<milliseconds>\d{1,6})\z/
+      ORDER = /\A(?<id>[\hT-]+)\.(?<milliseconds>\d{1,6})\.(?<kind>profile|allocs|heap|collected)\z/
       MOST_AT_ONCE = 2
       # In seconds.
       TIME_TO_NOTICE = 1.2
       TIME_TO_ANSWER = 4
       LONGEST = 300
 
-      def initialize(path)
+      def initialize(path, heap)
         @path = path
+        @heap = heap
         @seen = []
         @running = {}
       end
 
       # Nil if too many are running here.
-      def take(seconds, settings)
-        order = "#{Folder.new_id}.#{(seconds * 1000).ceil}"
+      def take(kind, seconds, settings)
+        order = "#{Folder.new_id}.#{(seconds * 1000).ceil}.#{kind}"
         return if @running.size >= MOST_AT_ONCE
 
         @running[order] = began = Tracking.now
         folder = place(order)
-        own = Profile.read(StringIO.new(record(seconds, settings)))
+        own = Profile.read(StringIO.new(record(kind, seconds, settings)))
         own.merge(folder ? answers(folder, began, seconds) : [])
       ensure
         FileUtils.rm_rf(folder) if folder
@@ -55,8 +56,10 @@ module StackprofRs
         Log.seldom("cannot ask the other workers for a profile", e)
       end
 
-      def record(seconds, settings)
-        recorder = StackRecorder.new
+      def record(kind, seconds, settings)
+        return @heap.pprof(collect_first: kind == "collected") if %w[heap collected].include?(kind)
+
+        recorder = StackRecorder.new(cpu_time_enabled: kind == "profile", alloc_samples_enabled: kind == "allocs")
         recorder.record(**settings.sampling.except(:max_memory)) { sleep seconds }
         recorder.serialize!
       end
@@ -65,8 +68,8 @@ module StackprofRs
         claim = File.join(@path, order, "#{Folder.new_id}.claim")
         File.write(claim, "")
         Background.thread("scrape") do
-          bytes = record([order[ORDER, :milliseconds].to_i / 1000.0, LONGEST].min, settings)
-          Output.write("#{claim}.pb.gz", bytes, nil) if File.exist?(claim)
+          bytes = record(order[ORDER, :kind], [order[ORDER, :milliseconds].to_i / 1000.0, LONGEST].min, settings)
+          Output.write("#{claim}.pb.gz", bytes, nil) if bytes && File.exist?(claim)
         end
       rescue Errno::ENOENT
         nil

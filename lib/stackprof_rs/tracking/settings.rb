@@ -9,12 +9,13 @@ module StackprofRs
       DEFAULTS = {
         slower_than: 0.5, path: "tmp/profiles", keep: 200, max_bytes: 256 << 20, max_per_minute: 120, ignore: [].freeze,
         on_capture: nil, spans: true, counters: false, mount_at: "/profiler", authorize: nil,
-        frequency: 250, signals: true, max_depth: 2048, max_memory: 4 << 20
+        allocations: false, heap: false, frequency: 250, signals: true, max_depth: 2048, max_memory: 4 << 20
       }.freeze
+      MEMORY = %i[allocations heap].freeze
       COUNT = ["a positive Integer", ->(v) { v.is_a?(Integer) && v.positive? }].freeze
       CALLABLE = ["something that responds to call, or nil", ->(v) { v.nil? || v.respond_to?(:call) }].freeze
       RULES = {
-        **Options::RULES.slice(*Watcher::OPTIONS),
+        **Options::RULES.slice(*Watcher::OPTIONS, *MEMORY),
         slower_than: ["seconds, or something that responds to call", ->(v) { v.respond_to?(:call) || Duration.ns(v) }],
         path: ["a folder's path", ->(v) { Output.path?(v) && !File.path(v).empty? }],
         keep: COUNT, max_bytes: COUNT, max_per_minute: COUNT, on_capture: CALLABLE, authorize: CALLABLE,
@@ -26,7 +27,7 @@ module StackprofRs
       }.freeze
       # Each is read like the flag of `run` that is named.
       FROM_ENVIRONMENT = { keep: :max_depth, max_per_minute: :max_depth, max_bytes: :max_memory, spans: :signals,
-                           counters: :signals, **Watcher::OPTIONS.to_h { [_1, _1] } }.freeze
+                           counters: :signals, **(Watcher::OPTIONS + MEMORY).to_h { [_1, _1] } }.freeze
 
       attr_reader(*DEFAULTS.keys)
 
@@ -41,6 +42,14 @@ module StackprofRs
       end
 
       def sampling = { frequency:, signals:, max_depth:, max_memory: }
+
+      # Those of the memory options that are on and that this process allows. The app runs all the same.
+      def memory
+        { allocations:, heap: }.select do |name, wanted|
+          obstacle = wanted && MemorySupport.obstacles[name]
+          obstacle ? Log.seldom("#{name} cannot be profiled here: #{obstacle}") : wanted
+        end
+      end
 
       # What the sampler should be ready for, where the threshold is known only afterwards.
       def usual_threshold_ns = @slower_than_ns || Duration.ns(DEFAULTS[:slower_than])

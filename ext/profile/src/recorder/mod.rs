@@ -4,8 +4,10 @@
 //! labels. `settle` later swaps those for the recorder's, after which the source may forget them.
 
 mod accounts;
+mod allocations;
 mod import;
 mod late_labels;
+mod live_objects;
 mod reconcile;
 mod thinner;
 
@@ -13,9 +15,11 @@ use crate::OrderedMap;
 use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, Stats, ThreadId, Window};
 use accounts::Accounts;
 pub use accounts::ThreadUsage;
+pub use allocations::{Allocations, CLASS_LABEL};
 use import::Importer;
 pub use import::Source;
 pub use late_labels::label_all;
+pub use live_objects::{Census, LiveObjects};
 pub use thinner::Thinner;
 
 const LOST_TIMELINE: &str = "timeline_over_max_memory";
@@ -71,6 +75,9 @@ pub struct Recorder {
     unsettled_from: usize,
     unsettled_totals: Totals,
     totals: Totals,
+    /// `None` unless they were asked for.
+    allocations: Option<Allocations>,
+    pub census: Option<Census>,
 }
 
 impl Recorder {
@@ -82,6 +89,8 @@ impl Recorder {
             unsettled_from: 0,
             unsettled_totals: Totals::default(),
             totals: Totals::default(),
+            allocations: None,
+            census: None,
         }
     }
 
@@ -122,6 +131,11 @@ impl Recorder {
         }
     }
 
+    /// Once this has been called, the profile has a count of allocations.
+    pub fn allocations(&mut self) -> &mut Allocations {
+        self.allocations.get_or_insert_default()
+    }
+
     pub fn add_span(&mut self, thread: ThreadId, kind: &str, start_ns: u64, end_ns: u64, attributes: &LabelSet) {
         if self.has_room_for_timeline() {
             let attributes = self.profile.label_sets.intern(attributes);
@@ -157,7 +171,7 @@ impl Recorder {
 
     /// Entries that wait for `settle` outside the memory limit.
     pub fn unsettled_totals(&self) -> usize {
-        self.unsettled_totals.len()
+        self.unsettled_totals.len() + self.allocations.as_ref().map_or(0, Allocations::unsettled_len)
     }
 
     /// Replaces the source's ids with the recorder's own, in everything added since the last call.
@@ -185,15 +199,18 @@ impl Recorder {
             };
             accumulate(self.totals.entry(key).or_default(), &values);
         }
-        self.lose(LOST_DETAIL, lost as u64);
+        let room = self.settings.max_memory.saturating_sub(self.own_bytes());
+        let lost_sites = self.allocations.as_mut().map(|counts| counts.settle(&mut self.profile, &mut importer, room));
+        self.lose(LOST_DETAIL, lost as u64 + lost_sites.unwrap_or(0));
     }
 
     /// Every observation must be settled, and every thread closed.
     pub fn finish(self, window: Window) -> Profile {
-        let Self { settings, mut profile, accounts, totals, .. } = self;
+        let Self { settings, mut profile, accounts, totals, allocations, census, .. } = self;
         for (key, values) in totals {
             profile.samples.push(Sample { key, time_ns: None, values: &values });
         }
+        let allocated = allocations.as_ref().map(|counts| counts.push_samples(&mut profile));
         let usages = accounts.merge_into(&mut profile);
         reconcile::reconcile(&mut profile, &usages, &settings);
 
@@ -207,14 +224,23 @@ impl Recorder {
             profile.samples.remove_column(1);
         }
         profile.default_metric = 1;
+        if let Some((counts, column)) = allocations.zip(allocated) {
+            counts.add_column(&mut profile, column);
+            profile.default_metric += usize::from(!settings.cpu_time);
+        }
+        census.iter().for_each(|census| allocations::add_census(&mut profile, census));
         profile.window = window;
         profile.stats.requested_hz = settings.frequency_hz;
         profile
     }
 
     pub fn heap_bytes(&self) -> usize {
+        self.profile.heap_bytes() + self.own_bytes() + self.allocations.as_ref().map_or(0, Allocations::heap_bytes)
+    }
+
+    fn own_bytes(&self) -> usize {
         const TOTALS_ENTRY_BYTES: usize = 64;
-        self.profile.heap_bytes() + self.accounts.heap_bytes() + self.totals.len() * TOTALS_ENTRY_BYTES
+        self.accounts.heap_bytes() + self.totals.len() * TOTALS_ENTRY_BYTES
     }
 
     fn has_room(&self) -> bool {

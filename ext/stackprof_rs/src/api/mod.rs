@@ -28,6 +28,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     })?;
     native.define_singleton_method("add_span", function!(add_span, 4))?;
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
+    native.define_singleton_method("memory_obstacle", function!(vm::objects::obstacle, 0))?;
     calls::define(ruby, native)?;
     counters::define(ruby, native)?;
     event_writer::define(ruby, native)?;

@@ -9,14 +9,15 @@ use stackprof_profile::model::Profile;
 use super::profile::{NativeProfile, encode};
 use super::trace::NativeTrace;
 use super::{error, json, symbol_hash};
-use crate::sampler::{self, Handle, Options, StartError, Taken, Threads};
+use crate::sampler::{self, Counting, Handle, Options, StartError, Taken, Threads, Wanted};
 use crate::vm;
 
 #[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
 struct Subscription(Handle, Option<Threads>);
 
-/// Frequency, whether only the calling thread, signals, the deepest stack, and the memory limit.
-type Settings = (f64, bool, bool, usize, usize);
+/// Frequency, whether only the calling thread, signals, the deepest stack, the memory limit, and whether to count
+/// allocations, to count each one, and to follow the heap.
+type Settings = (f64, bool, bool, usize, usize, bool, bool, bool);
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Subscription", ruby.class_object())?;
@@ -55,10 +56,13 @@ impl Subscription {
 
     /// False if it is already running.
     fn start(ruby: &Ruby, this: &Self, settings: Settings, signal: Option<i32>) -> Result<bool, Error> {
-        let (frequency_hz, only_this_thread, signals, max_depth, max_memory) = settings;
+        let (frequency_hz, only_this_thread, signals, max_depth, max_memory, allocations, exact, heap) = settings;
+        let counting = if exact { Counting::Exact } else { Counting::Estimated };
+        let memory = Wanted { allocations: if allocations { counting } else { Counting::Off }, heap };
         let threads = if only_this_thread { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
         let threads = this.1.unwrap_or(threads);
-        match unseen(|| this.0.start(ruby, Options { frequency_hz, threads, signals, max_depth, max_memory }, signal)) {
+        let options = Options { frequency_hz, threads, signals, max_depth, max_memory, memory };
+        match unseen(|| this.0.start(ruby, options, signal)) {
             Ok(()) => Ok(true),
             Err(StartError::AlreadyRunning) => Ok(false),
             Err(StartError::Ruby(raised)) => Err(raised),

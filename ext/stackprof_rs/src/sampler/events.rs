@@ -9,7 +9,7 @@ use super::fork::lock_in_this_process;
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{self, SlotId};
 use super::tracked::Tracked;
-use super::{settling, state, ticks, waits, watching};
+use super::{memory, settling, state, ticks, waits, watching};
 use crate::vm::gc::{Collector, Root};
 use crate::vm::hooks::{GvlEvent, Listener};
 use crate::vm::thread::Living;
@@ -85,6 +85,7 @@ impl Root for Events {
     fn mark(collector: &Collector) {
         let mut sampler = state::lock();
         sampler.mark(collector);
+        memory::on_collection(&mut sampler, collector.was_asked_for());
         // Whoever calls `GC.start` expects what is unreachable to go, and is not in a hot loop.
         if !sampler.raw.is_empty() && (collector.was_asked_for() || sampler.raw.is_large()) {
             sampler.release_wanted = true;
@@ -97,6 +98,7 @@ impl Root for Events {
         drop(ring::lock());
         sampler.drain();
         sampler.raw.follow_moves(collector);
+        memory::follow_moves(&mut sampler, collector);
     }
 
     fn vm_exiting() {
@@ -113,7 +115,10 @@ pub fn postponed_job(ruby: &Ruby) {
     let sampler = lock_in_this_process(ruby);
     if sampler.release_wanted {
         settling::release(ruby, sampler);
+    } else {
+        drop(sampler);
     }
+    memory::at_safe_point(ruby);
 }
 
 pub fn refresh_labels(ruby: &Ruby) {

@@ -8,7 +8,7 @@ use super::slots::Word;
 pub struct Flag(AtomicBool);
 
 impl Flag {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self(AtomicBool::new(false))
     }
 

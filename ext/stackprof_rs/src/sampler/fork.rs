@@ -17,7 +17,7 @@ use super::ring::{self, WriterGuard};
 use super::state::{self, Sampler};
 use super::subscription::{Phase, Threads};
 use super::watchdog::Watchdog;
-use super::{notes, slots};
+use super::{memory, notes, slots};
 use crate::vm::thread::Living;
 use crate::vm::{self, postponed};
 
@@ -101,6 +101,7 @@ fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
             _ => subscription.phase = Phase::Stopped,
         }
     }
+    memory::after_fork(sampler);
     ACTIVE.set(sampler.active().next().is_some());
     if !ACTIVE.get() {
         return;

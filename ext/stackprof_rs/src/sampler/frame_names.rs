@@ -14,7 +14,7 @@ pub fn function_of(frame: FrameDescription) -> Function {
 }
 
 /// `#<Class:0x000055d0>::Inner` becomes `#<Class>::Inner`.
-fn without_addresses(owner: &str) -> String {
+pub fn without_addresses(owner: &str) -> String {
     let mut parts = owner.split(":0x");
     let mut name = parts.next().unwrap_or_default().to_owned();
     parts.for_each(|part| name.push_str(part.trim_start_matches(|c: char| c.is_ascii_hexdigit())));

@@ -17,7 +17,7 @@ use super::slots::SlotId;
 use super::state::{self, Sampler, reconfigure};
 use super::subscription::{Cut, History, Options, Phase, Subscription, Threads};
 use super::watchdog::Watchdog;
-use super::{notes, settling};
+use super::{memory, notes, settling};
 use crate::vm;
 
 pub enum StartError {
@@ -88,8 +88,12 @@ impl Handle {
         reconfigure(sampler);
 
         let outcome = self.find_threads(ruby, options, knows_all_threads).and_then(|()| self.begin(ruby));
+        if outcome.is_ok() && options.memory.anything() {
+            memory::start_over(ruby);
+        }
         if outcome.is_err() {
             self.halt(ruby, state::lock());
+            memory::let_go(ruby, self.id);
         }
         outcome
     }
@@ -110,6 +114,7 @@ impl Handle {
 
     fn begin(&self, ruby: &Ruby) -> Result<(), StartError> {
         vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get() || WATCHING.get());
+        self.close_books(ruby);
         let mut sampler = state::lock();
         if sampler.watchdog.is_none() {
             sampler.raw_since = clock::monotonic();
@@ -140,11 +145,20 @@ impl Handle {
         let threads = self.read(ruby, |s| if s.phase == Phase::Stopped { Threads::None } else { s.options.threads });
         events::name_threads(ruby, |slot| [Some(Threads::All), Some(Threads::Only(slot.tid()))].contains(&threads))?;
         self.note_ractors(ruby)?;
+        self.close_books(ruby);
         Ok(lock_in_this_process(ruby))
+    }
+
+    /// So that each allocation so far falls on this side of a start, a stop or a cut.
+    fn close_books(&self, ruby: &Ruby) {
+        if self.read(ruby, |subscription| subscription.options.memory.anything()) == Some(true) {
+            memory::close_books(ruby);
+        }
     }
 
     fn note_ractors(&self, ruby: &Ruby) -> Result<(), Error> {
         if vm::thread::has_other_ractors(ruby)? {
+            memory::expect_ractors();
             let mut sampler = state::lock();
             sampler.subscriptions.get_mut(&self.id).into_iter().for_each(|s| s.recorder.note(notes::RACTORS));
         }
@@ -156,7 +170,10 @@ impl Handle {
         let mut sampler = self.lock_with_names(ruby)?;
         sampler.with_clocks(self.id, |subscription, threads, _| subscription.pause(threads));
         self.halt(ruby, sampler);
-        Ok(())
+        // Only now, so that the profile does not show the collection.
+        let outcome = memory::take_census(ruby, self.id, true);
+        memory::let_go(ruby, self.id);
+        outcome
     }
 
     /// Settles the recording and releases what only it needed.
@@ -165,14 +182,18 @@ impl Handle {
         let Sampler { subscriptions, raw, .. } = &mut *sampler;
         if let Some(subscription) = subscriptions.get_mut(&self.id) {
             subscription.phase = Phase::Stopped;
-            subscription.recorder.settle(raw);
+            subscription.settle(raw);
         }
         reconfigure(sampler);
         vm::hooks::watch_gc::<Events>(ruby, TIMELINE.get() || WATCHING.get());
+        memory::reconfigure(ruby);
     }
 
     /// Ends the window and begins the next. After the `last` there is no next, and nothing more to take.
     pub fn take(&self, ruby: &Ruby, last: bool) -> Result<Option<Taken>, Error> {
+        if self.read(ruby, |s| s.ledger.live.is_some()) == Some(true) {
+            if last { self.stop(ruby) } else { memory::take_census(ruby, self.id, false) }?;
+        }
         let mut sampler = self.lock_with_names(ruby)?;
         let cut = sampler.with_clocks(self.id, |subscription, threads, now| {
             if last {
@@ -197,12 +218,14 @@ impl Handle {
 
     /// The window so far, which stays open.
     pub fn snapshot(&self, ruby: &Ruby) -> Result<Option<Taken>, Error> {
+        memory::take_census(ruby, self.id, true)?;
         let mut sampler = self.lock_with_names(ruby)?;
         let cut = sampler.with_clocks(self.id, |s, threads, now| s.clone().cut(threads, now, clock::unix()));
         Ok(finish(ruby, sampler, cut).1)
     }
 
     pub fn reset(&self, ruby: &Ruby) {
+        self.close_books(ruby);
         let mut sampler = lock_in_this_process(ruby);
         sampler.with_clocks(self.id, |subscription, threads, _| {
             subscription.start_afresh();
@@ -215,7 +238,7 @@ impl Handle {
     /// With the bytes that the open window holds.
     pub fn history(&self, ruby: &Ruby) -> (History, usize) {
         lock_in_this_process(ruby).drain();
-        self.read(ruby, |s| (s.history_so_far(), s.recorder.heap_bytes())).unwrap_or_default()
+        self.read(ruby, |s| (s.history_so_far(), s.recorder.heap_bytes() + s.ledger.heap_bytes())).unwrap_or_default()
     }
 }
 

@@ -17,6 +17,14 @@ pub const THREAD_NOT_SAMPLED: &str =
 pub const RACTORS: &str = "Other Ractors were running. Only the threads of the main Ractor were sampled.";
 pub const UNGUARDED: &str = "Another SIGSEGV handler had replaced the sampler's, so samples were taken at Ruby's \
     interrupt checks. Time in a C function is billed to its caller.";
+pub const ALLOCATIONS_UNSEEN: &str = "Ruby made objects that it did not report, which are under (unsampled). They are \
+    those of other Ractors, or were made just after a Ractor was collected, which turns Ruby's hook off.";
+pub const ALLOCATIONS_ENDED: &str = "Allocations have no stacks from the first Ractor on, because Ractors crash this \
+    Ruby while its allocation hook is on. Ruby 3.1.4 fixes that.";
+pub const HEAP_ENDED_BY_RACTOR: &str =
+    "The live heap is left out: the program made a Ractor, and Ruby does not report every free from then on.";
+pub const HEAP_ENDED_BY_SILENCE: &str =
+    "The live heap is left out: Ruby stopped reporting objects for a while, as it does when it collects a Ractor.";
 
 pub fn no_perf(error: &std::io::Error) -> String {
     let hz = 1_000_000_000 / KERNEL_TICK_NS.get();

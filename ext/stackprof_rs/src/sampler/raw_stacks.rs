@@ -6,19 +6,23 @@
 use foldhash::HashMap;
 use magnus::r_hash::ForEach;
 use magnus::{RHash, RString, Ruby};
-use stackprof_profile::Interner;
 use stackprof_profile::model::{Frame, Function, FunctionId, LabelSet, LabelSetId, StackId, Stacks};
-use stackprof_profile::recorder::Source;
+use stackprof_profile::recorder::{CLASS_LABEL, Source};
 
 use super::frame_names;
 use crate::vm::gc::Collector;
-use crate::vm::walk::MAX_FRAMES;
+use crate::vm::walk::{Frames, MAX_FRAMES};
 use crate::vm::{self, Object};
 
 const SYNTHETIC: [&str; 3] = [Function::GARBAGE_COLLECTION, Function::STACK_LOST, Function::TRUNCATED];
 const GARBAGE_COLLECTION: FunctionId = 0;
 const STACK_LOST: FunctionId = 1;
 const TRUNCATED: FunctionId = 2;
+
+const INTERNAL_CLASS: &str = "(internal)";
+
+/// The hash of a fiber's labels, and for an allocation the object's class.
+type RawLabels = (Object, Option<Object>);
 
 /// Every collection marks each object.
 const MAX_OBJECTS: usize = 8192;
@@ -31,9 +35,12 @@ pub struct RawStacks {
     frames: Vec<Object>,
     function_ids: HashMap<Object, FunctionId>,
     /// Hash `n` is label set `n + 1`.
-    label_hashes: Interner<Object>,
+    label_hashes: Vec<RawLabels>,
+    label_ids: HashMap<RawLabels, LabelSetId>,
     /// The stack at each depth of the last one interned.
     path: Vec<StackId>,
+    /// The same for the last allocation, with its frames and lines.
+    allocation_path: Vec<((usize, i32), StackId)>,
     functions: Vec<Function>,
     label_sets: Vec<LabelSet>,
 }
@@ -41,7 +48,7 @@ pub struct RawStacks {
 /// Objects that have no name yet, and how many were named before them.
 pub struct Unnamed {
     frames: (usize, Vec<Object>),
-    label_hashes: (usize, Vec<Object>),
+    label_hashes: (usize, Vec<RawLabels>),
 }
 
 pub struct Names {
@@ -60,17 +67,33 @@ impl RawStacks {
         let root = if rootless { self.tree.push_call(StackId::EMPTY, TRUNCATED, None) } else { StackId::EMPTY };
         let mut stack = self.path.last().copied().unwrap_or(root);
         for &(object, line) in &frames[self.path.len()..] {
-            let function = *self.function_ids.entry(object).or_insert_with(|| {
-                self.frames.push(object);
-                (SYNTHETIC.len() + self.frames.len() - 1) as FunctionId
-            });
-            stack = self.tree.push_call(stack, function, line);
+            stack = self.push_call(stack, object, line);
             self.path.push(stack);
         }
         if rootless {
             self.path.clear();
         }
         stack
+    }
+
+    fn push_call(&mut self, caller: StackId, frame: Object, line: Option<u32>) -> StackId {
+        let function = *self.function_ids.entry(frame).or_insert_with(|| {
+            self.frames.push(frame);
+            (SYNTHETIC.len() + self.frames.len() - 1) as FunctionId
+        });
+        self.tree.push_call(caller, function, line)
+    }
+
+    pub fn intern_allocation(&mut self, frames: Frames<'_>, labels: Object, class: Object) -> (StackId, LabelSetId) {
+        let from_root = frames.objects.iter().copied().zip(frames.lines.iter().copied()).rev();
+        let unchanged = from_root.clone().zip(&self.allocation_path).take_while(|(new, old)| *new == old.0).count();
+        self.allocation_path.truncate(unchanged);
+        let mut stack = self.allocation_path.last().map_or(StackId::EMPTY, |&(_, stack)| stack);
+        for (frame, line) in from_root.skip(unchanged) {
+            stack = self.push_call(stack, Object(frame), u32::try_from(line).ok().filter(|&line| line > 0));
+            self.allocation_path.push(((frame, line), stack));
+        }
+        (stack, self.label_id((labels, Some(class))))
     }
 
     /// For a stack that nobody wants.
@@ -87,15 +110,18 @@ impl RawStacks {
     }
 
     pub fn intern_labels(&mut self, hash: Object) -> LabelSetId {
-        if hash == Object::NONE {
-            LabelSetId::EMPTY
-        } else {
-            LabelSetId(self.label_hashes.insert_full(hash).0 as u32 + 1)
-        }
+        if hash == Object::NONE { LabelSetId::EMPTY } else { self.label_id((hash, None)) }
+    }
+
+    fn label_id(&mut self, labels: RawLabels) -> LabelSetId {
+        *self.label_ids.entry(labels).or_insert_with(|| {
+            self.label_hashes.push(labels);
+            LabelSetId(self.label_hashes.len() as u32)
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tree.node_count() == 0
+        self.tree.node_count() == 0 && self.label_hashes.is_empty()
     }
 
     pub fn is_large(&self) -> bool {
@@ -103,14 +129,19 @@ impl RawStacks {
     }
 
     pub fn pin(&self, collector: &Collector) {
-        self.frames.iter().chain(&self.label_hashes).for_each(|&object| collector.pin(object));
+        let of_labels = self.label_hashes.iter().flat_map(|&(hash, class)| [Some(hash), class]).flatten();
+        self.frames.iter().copied().chain(of_labels).for_each(|object| collector.pin(object));
     }
 
-    /// Frames that were sampled after `pin` in the same collection may have moved.
+    /// Frames and classes that were sampled after `pin` in the same collection may have moved.
     pub fn follow_moves(&mut self, collector: &Collector) {
         self.frames.iter_mut().for_each(|frame| *frame = collector.new_address(*frame));
         self.function_ids = self.frames.iter().copied().zip(SYNTHETIC.len() as FunctionId..).collect();
+        let classes = self.label_hashes.iter_mut().filter_map(|(_, class)| class.as_mut());
+        classes.for_each(|class| *class = collector.new_address(*class));
+        self.label_ids = self.label_hashes.iter().copied().zip((1..).map(LabelSetId)).collect();
         self.path.clear();
+        self.allocation_path.clear();
     }
 
     pub fn unnamed(&mut self) -> Option<Unnamed> {
@@ -119,7 +150,7 @@ impl RawStacks {
         }
         let (functions, label_sets) = (self.functions.len(), self.label_sets.len());
         let frames = self.frames[functions - SYNTHETIC.len()..].to_vec();
-        let hashes: Vec<Object> = self.label_hashes.iter().skip(label_sets).copied().collect();
+        let hashes = self.label_hashes[label_sets..].to_vec();
         (!frames.is_empty() || !hashes.is_empty())
             .then_some(Unnamed { frames: (functions, frames), label_hashes: (label_sets, hashes) })
     }
@@ -157,8 +188,15 @@ impl Unnamed {
         let function = |&frame| {
             vm::describe_frame(ruby, frame).map_or(Function::synthetic(Function::STACK_LOST), frame_names::function_of)
         };
-        let labels = |hash: &Object| RHash::from_value(hash.value(ruby)).map(|hash| label_set(ruby, hash));
-        let label_sets = self.label_hashes.1.iter().map(|hash| labels(hash).unwrap_or_default());
+        let label_sets = self.label_hashes.1.iter().map(|&(hash, class)| {
+            let mut labels = RHash::from_value(hash.value(ruby)).map_or(LabelSet::new(), |hash| label_set(ruby, hash));
+            if let Some(class) = class {
+                let name = vm::objects::class_name(ruby, class).map(|name| frame_names::without_addresses(&name));
+                labels.push((CLASS_LABEL.into(), name.unwrap_or_else(|| INTERNAL_CLASS.into())));
+                labels.sort();
+            }
+            labels
+        });
         Names {
             functions: (self.frames.0, self.frames.1.iter().map(function).collect()),
             label_sets: (self.label_hashes.0, label_sets.collect()),

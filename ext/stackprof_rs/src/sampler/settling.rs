@@ -9,7 +9,7 @@ use super::flags::{JOB_WANTED_NOW, JOB_WANTED_SOON};
 use super::raw_stacks::RawStacks;
 use super::ring::{self, Stack};
 use super::state::{self, Sampler};
-use super::ticks;
+use super::{memory, ticks};
 use crate::vm;
 
 /// How long a removed method may be kept alive, in a program that ever gives up the GVL.
@@ -22,7 +22,7 @@ pub fn name_all(ruby: &Ruby, mut sampler: MutexGuard<'static, Sampler>) -> Mutex
     while let Some(unnamed) = sampler.raw.unnamed() {
         sampler.namers += 1;
         drop(sampler);
-        let names = unnamed.name(ruby);
+        let names = memory::unobserved(|| unnamed.name(ruby));
         sampler = state::lock();
         sampler.namers = sampler.namers.saturating_sub(1);
         sampler.raw.add_names(names);
@@ -43,7 +43,7 @@ pub fn release(ruby: &Ruby, mut sampler: MutexGuard<'static, Sampler>) {
     }
     let Sampler { subscriptions, raw, threads, calls, .. } = &mut *sampler;
     calls.settle(subscriptions, raw);
-    subscriptions.values_mut().for_each(|subscription| subscription.recorder.settle(raw));
+    subscriptions.values_mut().for_each(|subscription| subscription.settle(raw));
     threads.values_mut().for_each(|thread| thread.last_stacks = Default::default());
     *raw = RawStacks::default();
     sampler.raw_since = clock::monotonic();

@@ -15,6 +15,7 @@ use stackprof_profile::transform::GC_SPAN;
 
 use super::calls::Calls;
 use super::flags::{ACTIVE, TIMELINE, WATCHING};
+use super::memory::{Picker, Switch};
 use super::raw_stacks::RawStacks;
 use super::ring::{self, Event, Reader, Record, Stack};
 use super::slots::{self, SlotId};
@@ -59,6 +60,8 @@ pub struct Sampler {
     pub subscriptions: OrderedMap<u64, Subscription>,
     pub threads: OrderedMap<SlotId, Tracked>,
     pub calls: Calls,
+    pub picker: Picker,
+    pub switch: Switch,
     pub raw: RawStacks,
     /// When `raw` was last emptied.
     pub raw_since: u64,

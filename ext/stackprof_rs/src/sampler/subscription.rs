@@ -9,6 +9,8 @@ use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, Stats, 
 use stackprof_profile::recorder::{Recorder, Settings, ThreadUsage};
 
 use super::flags::{KERNEL_TICK_NS, OVERHEAD_NS};
+use super::memory::{Counting, Ledger, Wanted};
+use super::raw_stacks::RawStacks;
 use super::ring::{Event, Record};
 use super::thinners::Thinners;
 use super::tracked::{Clocks, Tracked};
@@ -39,6 +41,7 @@ pub struct Options {
     pub signals: bool,
     pub max_depth: usize,
     pub max_memory: usize,
+    pub memory: Wanted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +91,7 @@ pub struct Subscription {
     pub phase: Phase,
     pub period_ns: u64,
     pub recorder: Recorder,
+    pub ledger: Ledger,
     pub history: History,
     /// Said in every window.
     pub standing_notes: [Option<&'static str>; 2],
@@ -103,7 +107,14 @@ pub struct Subscription {
 
 impl Subscription {
     pub fn new(timeline: bool, cpu_time: bool) -> Self {
-        let options = Options { frequency_hz: 1.0, threads: Threads::None, signals: true, max_depth: 0, max_memory: 0 };
+        let options = Options {
+            frequency_hz: 1.0,
+            threads: Threads::None,
+            signals: true,
+            max_depth: 0,
+            max_memory: 0,
+            memory: Wanted::default(),
+        };
         let settings = Settings {
             timeline,
             cpu_time,
@@ -116,6 +127,7 @@ impl Subscription {
             options,
             phase: Phase::Stopped,
             recorder: Recorder::new(settings),
+            ledger: Ledger::default(),
             history: History::default(),
             standing_notes: [None; 2],
             callers: HashSet::default(),
@@ -139,6 +151,28 @@ impl Subscription {
         let settings = self.recorder.settings_mut();
         settings.frequency_hz = Some(options.frequency_hz);
         (settings.max_depth, settings.max_memory) = (options.max_depth, options.max_memory);
+        settings.max_memory /= if options.memory.heap { 2 } else { 1 };
+        self.ledger = Ledger::new(&options);
+        self.expect_allocations();
+    }
+
+    /// So that a window without allocations says 0, and not that they were not counted.
+    fn expect_allocations(&mut self) {
+        if self.options.memory.allocations != Counting::Off {
+            self.recorder.allocations();
+        }
+    }
+
+    /// Every raw id must have a name.
+    pub fn settle(&mut self, raw: &RawStacks) {
+        self.recorder.settle(raw);
+        self.ledger.live.iter_mut().for_each(|live| live.settle(raw));
+    }
+
+    /// The row of a thread that it is recording.
+    pub fn row_of(&mut self, tid: Tid) -> Option<ThreadId> {
+        let (member, _) = counted(&mut self.members, tid, u64::MAX)?;
+        Some(*member.row.get_or_insert_with(|| self.recorder.open_thread()))
     }
 
     pub fn keeps_timeline(&self) -> bool {
@@ -167,11 +201,14 @@ impl Subscription {
     fn empty(&mut self) -> Recorder {
         self.members.clear();
         let fresh = Recorder::new(*self.recorder.settings());
-        std::mem::replace(&mut self.recorder, fresh)
+        let full = std::mem::replace(&mut self.recorder, fresh);
+        self.expect_allocations();
+        full
     }
 
     pub fn start_afresh(&mut self) {
         self.empty();
+        self.ledger = if self.phase == Phase::Running { Ledger::new(&self.options) } else { Ledger::default() };
         self.callers.clear();
         self.history = History::default();
         self.started_at = clock::monotonic();
@@ -233,6 +270,8 @@ impl Subscription {
         let phase = self.phase;
         self.pause(threads);
         let window = Window { duration_ns: Some(now.saturating_sub(self.window.start_monotonic_ns)), ..self.window };
+        self.ledger.note.into_iter().for_each(|note| self.recorder.note(note));
+        self.recorder.census = self.ledger.census.take();
         let cut = Cut { recorder: self.empty(), window, finish_unix_ns: unix_ns };
         self.history.windows += 1;
         self.open_window(now, unix_ns);

@@ -71,7 +71,7 @@ fn run(stopping: &AtomicBool) {
             return;
         }
         let pause_ns = rounds.next(&mut state::lock());
-        WAKEUP.sleep(ticket, pause_ns);
+        super::memory::sleep(ticket, pause_ns);
     }
 }
 

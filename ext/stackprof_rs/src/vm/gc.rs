@@ -42,7 +42,7 @@ impl Totals {
     }
 }
 
-fn allocations(ruby: &Ruby) -> Result<u64, Error> {
+pub(super) fn allocations(ruby: &Ruby) -> Result<u64, Error> {
     static KEY: LazyId = LazyId::new("total_allocated_objects");
     ruby.gc_stat(magnus::StaticSymbol::from(LazyId::get_inner_with(&KEY, ruby))).map(|total| total as u64)
 }

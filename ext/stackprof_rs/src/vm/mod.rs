@@ -8,6 +8,7 @@ mod frames;
 pub mod gc;
 pub mod gvl;
 pub mod hooks;
+pub mod objects;
 mod own_stack;
 pub mod postponed;
 mod stopped_walk;

@@ -1,0 +1,313 @@
+//! When the hooks are on, and keeping the samples true to Ruby's own count.
+//!
+//! The allocation hook costs by the object. So it stays on while the program allocates slowly, and is on only in
+//! windows while it allocates fast. Each run of windows is scaled to the objects that Ruby counted meanwhile.
+
+use magnus::Ruby;
+use stackprof_linux::sys::clock;
+
+use super::super::flags::Flag;
+use super::super::notes;
+use super::super::slots::Word;
+use super::super::state::{self, Sampler};
+use super::super::subscription::{Phase, Threads};
+use super::{Counting, Hooks, Ledger, Wanted, windows};
+use crate::vm::objects::{self, AllocationWalker, NewObject};
+use crate::vm::{self, postponed};
+
+/// A program may make one object for each so much CPU time with the hook left on. Credit is counted in objects.
+const CPU_NS_PER_OBJECT: u64 = 2_000;
+const FIRST_CREDIT: i64 = 100_000;
+const MOST_CREDIT: i64 = 500_000;
+const MOST_DEBT: i64 = 20_000;
+const CREDIT_TO_STAY_ON: i64 = 50_000;
+
+const OBJECTS_PER_PERIOD: u64 = 10_000;
+const SHORTEST_PERIOD_NS: u64 = 2_500_000;
+const LONGEST_PERIOD_NS: u64 = 20_000_000;
+const WINDOWS_PER_RUN: u64 = 32;
+/// Windows see a C call whole or not at all, so they are too few for calls that make this many objects. The hook
+/// then stays on for a while.
+const LARGE_OVERRUN: u64 = 5_000;
+const LARGE_GAP: u64 = 100_000;
+const CREDIT_AFTER_LARGE_CALL: i64 = 5_000_000;
+/// Objects made in other tools' hooks go unreported.
+const TOLERATED_UNSEEN: u64 = 1_000;
+
+static ALLOCATION_HOOK: Flag = Flag::new();
+static FREE_HOOK: Flag = Flag::new();
+/// Some recording wants memory, or did until a moment ago.
+static IN_USE: Flag = Flag::new();
+static MADE_RACTOR: Flag = Flag::new();
+/// The postponed job should look at everything.
+static CHECK_WANTED: Flag = Flag::new();
+/// Objects that the hook has seen, ever.
+static SEEN: Word = Word::new();
+/// `SEEN` when a review was asked for that has not come yet.
+static SEEN_WHEN_ASKED: Word = Word::new();
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Mode {
+    #[default]
+    Off,
+    StayingOn,
+    Windows,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    allocated: u64,
+    seen: u64,
+    cpu_ns: u64,
+    at: u64,
+}
+
+impl Reading {
+    fn now(ruby: &Ruby) -> Self {
+        let (allocated, cpu_ns) = (objects::allocated_so_far(ruby), clock::process_cpu().unwrap_or(0));
+        Self { allocated, seen: SEEN.get(), cpu_ns, at: clock::monotonic() }
+    }
+}
+
+#[derive(Default)]
+pub struct Switch {
+    mode: Mode,
+    wanted: Wanted,
+    may_use_windows: bool,
+    credit: i64,
+    /// When the books were last closed, and when the credit was last reckoned.
+    closed: Reading,
+    reckoned: Reading,
+    windows_in_run: u64,
+    period_ns: u64,
+    seen_at_collection: u64,
+}
+
+pub(super) fn set_allocation_hook(ruby: &Ruby, wanted: bool) {
+    if ALLOCATION_HOOK.get() != wanted && !(wanted && objects::ractors_forbid_hooks()) {
+        ALLOCATION_HOOK.set(wanted);
+        objects::watch_allocations::<Hooks>(ruby, wanted);
+    }
+}
+
+fn set_free_hook(ruby: &Ruby, wanted: bool) {
+    if FREE_HOOK.get() != wanted && !(wanted && objects::ractors_forbid_hooks()) {
+        FREE_HOOK.set(wanted);
+        objects::watch_frees::<Hooks>(ruby, wanted);
+    }
+}
+
+/// From the allocation hook. A Ractor is seen here before it runs, which is in time to take the hooks out of its way.
+#[inline]
+pub(super) fn admits(ruby: &Ruby, object: NewObject) -> bool {
+    if objects::HOOKS_RUN_IN_ALL_RACTORS && !vm::thread::is_in_claimed_ractor(ruby) {
+        return false;
+    }
+    SEEN.set(SEEN.get() + 1);
+    if object.is_ractor() {
+        state::lock().abandon_heaps(notes::HEAP_ENDED_BY_RACTOR);
+        set_free_hook(ruby, false);
+        if objects::hooks_crash_ractors() {
+            set_allocation_hook(ruby, false);
+        }
+        MADE_RACTOR.set(true);
+        ask_for_check();
+    }
+    true
+}
+
+fn ask_for_check() {
+    CHECK_WANTED.set(true);
+    postponed::request();
+}
+
+/// From the hook, while it stays on.
+pub(super) fn ask_for_review() {
+    if SEEN_WHEN_ASKED.get() == 0 {
+        SEEN_WHEN_ASKED.set(SEEN.get());
+    }
+    postponed::request();
+}
+
+/// Other Ractors have been found running.
+pub fn expect_ractors() {
+    if !MADE_RACTOR.get() && IN_USE.get() {
+        ask_for_check();
+    }
+    MADE_RACTOR.set(true);
+}
+
+impl Sampler {
+    fn wanted_of_memory(&mut self) -> Wanted {
+        let running = self.subscriptions.values().filter(|s| s.phase == Phase::Running);
+        let allocations = running.map(|s| s.options.memory.allocations).max().unwrap_or_default();
+        Wanted { allocations, heap: self.live_objects().next().is_some() }
+    }
+
+    /// Frees may go unreported from now on, so no address can be trusted.
+    fn abandon_heaps(&mut self, note: &'static str) {
+        for subscription in self.subscriptions.values_mut().filter(|s| s.ledger.live.is_some()) {
+            subscription.ledger = Ledger { note: Some(note), ..Ledger::default() };
+        }
+    }
+
+    /// Accounts for every object since the last call. Returns false if the hook has missed some.
+    fn close_books(&mut self, now: Reading) -> bool {
+        let since = std::mem::replace(&mut self.switch.closed, now);
+        let allocated = now.allocated.saturating_sub(since.allocated);
+        let unseen = allocated.saturating_sub(now.seen - since.seen);
+        let (mode, sampled) = (self.switch.mode, std::mem::take(&mut self.picker.provisional));
+        let is_whole = mode != Mode::StayingOn || unseen <= TOLERATED_UNSEEN;
+        self.switch.windows_in_run = 0;
+        if !is_whole {
+            self.abandon_heaps(notes::HEAP_ENDED_BY_SILENCE);
+        }
+        let is_forbidden = objects::ractors_forbid_hooks();
+        for subscription in self.active().filter(|s| s.options.memory.allocations != Counting::Off) {
+            if !is_whole || is_forbidden {
+                let note = if is_forbidden { notes::ALLOCATIONS_ENDED } else { notes::ALLOCATIONS_UNSEEN };
+                subscription.recorder.note(note);
+            }
+            let unsampled = match mode {
+                Mode::Windows if sampled == 0 => allocated,
+                Mode::StayingOn if !is_whole => unseen,
+                _ => 0,
+            };
+            let counts_all = subscription.options.threads == Threads::All && subscription.phase == Phase::Running;
+            subscription.recorder.allocations().confirm(allocated as f64 / sampled.max(1) as f64);
+            subscription.recorder.allocations().unsampled += if counts_all { unsampled } else { 0 };
+        }
+        is_whole
+    }
+}
+
+impl Switch {
+    /// Returns the mode that the credit allows.
+    fn reckon(&mut self, now: Reading) -> Mode {
+        let since = std::mem::replace(&mut self.reckoned, now);
+        let (allocated, elapsed) = (now.allocated.saturating_sub(since.allocated), now.at.saturating_sub(since.at));
+        let earned = (now.cpu_ns.saturating_sub(since.cpu_ns) / CPU_NS_PER_OBJECT) as i64;
+        self.credit = (self.credit + earned - allocated as i64).clamp(-MOST_DEBT, MOST_CREDIT.max(self.credit));
+
+        let period_ns = (elapsed.saturating_mul(OBJECTS_PER_PERIOD) / allocated.max(1)).min(2 * LONGEST_PERIOD_NS);
+        self.period_ns = ((7 * self.period_ns + period_ns) / 8).clamp(SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS);
+        let until_review = Some(SEEN_WHEN_ASKED.replace(0)).filter(|&seen| seen != 0).map_or(0, |seen| now.seen - seen);
+        let missed_call = windows::take_held_up() && allocated > LARGE_GAP;
+        if missed_call || windows::take_overrun().max(until_review) > LARGE_OVERRUN {
+            self.credit = self.credit.max(CREDIT_AFTER_LARGE_CALL);
+        }
+        let least_credit = if self.mode == Mode::Windows { CREDIT_TO_STAY_ON } else { 0 };
+        if self.may_use_windows && self.credit < least_credit { Mode::Windows } else { Mode::StayingOn }
+    }
+}
+
+/// Call before a recording starts, stops or ends a window.
+pub fn close_books(ruby: &Ruby) {
+    if !IN_USE.get() {
+        return;
+    }
+    let now = Reading::now(ruby);
+    let mut sampler = state::lock();
+    sampler.picker.skip_none();
+    let is_whole = sampler.close_books(now);
+    drop(sampler);
+    if !is_whole {
+        // Ruby turns all such hooks off when it collects a Ractor. Adding one again turns them on.
+        set_allocation_hook(ruby, false);
+        set_allocation_hook(ruby, true);
+    }
+}
+
+/// Call after a recording starts or stops.
+pub fn reconfigure(ruby: &Ruby) {
+    let mut sampler = state::lock();
+    // A recording of time alone, which may come with every request, changes nothing here.
+    if sampler.wanted_of_memory() != sampler.switch.wanted {
+        drop(sampler);
+        start_over(ruby);
+    }
+}
+
+/// Turns on the hooks that are wanted, with fresh credit: a recording that begins now may be a short one.
+pub fn start_over(ruby: &Ruby) {
+    let (wanted, needs_walker, has_early_yjit) = {
+        let mut sampler = state::lock();
+        (sampler.wanted_of_memory(), sampler.picker.needs_walker(), sampler.has_early_yjit)
+    };
+    close_books(ruby);
+    // Ruby's count takes in other Ractors, and early YJIT may drop its code whenever a hook changes.
+    let may_use_windows =
+        wanted == Wanted { allocations: Counting::Estimated, heap: false } && !MADE_RACTOR.get() && !has_early_yjit;
+    windows::close(ruby);
+    if may_use_windows {
+        set_allocation_hook(ruby, false);
+        windows::calibrate(ruby);
+    }
+    let walker = (needs_walker && wanted.anything()).then(AllocationWalker::new);
+    set_free_hook(ruby, wanted.heap);
+    set_allocation_hook(ruby, wanted.anything());
+    windows::set_period(0);
+    IN_USE.set(wanted.anything());
+
+    let (now, mode) = (Reading::now(ruby), if wanted.anything() { Mode::StayingOn } else { Mode::Off });
+    let mut sampler = state::lock();
+    sampler.picker.configure(wanted, walker);
+    sampler.picker.is_reviewed = may_use_windows;
+    let (credit, period_ns, closed, reckoned) = (FIRST_CREDIT, SHORTEST_PERIOD_NS, now, now);
+    sampler.switch = Switch { mode, wanted, may_use_windows, credit, closed, reckoned, period_ns, ..Switch::default() };
+}
+
+/// From the postponed job.
+pub fn at_safe_point(ruby: &Ruby) {
+    if !IN_USE.get() || !vm::thread::is_in_claimed_ractor(ruby) {
+        return;
+    }
+    let began = clock::monotonic();
+    let asked_at = windows::at_check(ruby, began);
+    if CHECK_WANTED.take() {
+        return start_over(ruby);
+    }
+    if asked_at.is_none() && windows::are_in_use() {
+        return;
+    }
+    let now = Reading::now(ruby);
+    let mut sampler = state::lock();
+    let (before, mode) = (sampler.switch.mode, sampler.switch.reckon(now));
+    let run_is_over = sampler.switch.windows_in_run >= WINDOWS_PER_RUN && sampler.picker.provisional > 0;
+    if mode != before || run_is_over {
+        sampler.close_books(now);
+    }
+    if mode != before {
+        sampler.picker.change_pace(mode == Mode::Windows);
+    }
+    sampler.switch.mode = mode;
+    windows::set_period(if mode == Mode::Windows { sampler.switch.period_ns } else { 0 });
+    drop(sampler);
+
+    if mode != before {
+        windows::close(ruby);
+        set_allocation_hook(ruby, mode == Mode::StayingOn);
+    } else if mode == Mode::Windows && asked_at.is_some_and(|at| windows::open(ruby, began.saturating_sub(at))) {
+        state::lock().switch.windows_in_run += 1;
+    }
+}
+
+/// From marking. Notices a hook that has gone silent, or that no recording wants any more.
+pub fn on_collection(sampler: &mut Sampler, was_asked_for: bool) {
+    if !IN_USE.get() || sampler.forked_from.is_some() {
+        return;
+    }
+    let is_silent = std::mem::replace(&mut sampler.switch.seen_at_collection, SEEN.get()) == SEEN.get();
+    let should_hear = sampler.switch.mode == Mode::StayingOn && ALLOCATION_HOOK.get() && !was_asked_for;
+    if (is_silent && should_hear) || sampler.wanted_of_memory() != sampler.switch.wanted {
+        ask_for_check();
+    }
+}
+
+/// The child's recordings are empty, and its count begins now.
+pub fn after_fork(sampler: &mut Sampler) {
+    (sampler.switch.mode, sampler.picker.provisional) = (Mode::Off, 0);
+    if IN_USE.get() {
+        ask_for_check();
+    }
+}

@@ -1,0 +1,24 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # Why allocations or the heap cannot be profiled in this process.
+  module MemorySupport
+    RACTORS = "other Ractors are running, and Ruby does not report the objects that they free"
+
+    class << self
+      # nil where nothing is in the way.
+      def obstacles
+        allocations = Native.memory_obstacle
+        { allocations:, heap: allocations || (RACTORS if Ractor.count > 1) }
+      end
+
+      def ensure(**wanted)
+        wanted.each do |name, value|
+          obstacle = value && obstacles[name]
+          raise UnsupportedError, "#{name} cannot be profiled here: #{obstacle}" if obstacle
+        end
+      end
+    end
+  end
+  private_constant :MemorySupport
+end
