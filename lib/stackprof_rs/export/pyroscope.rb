@@ -104,6 +104,7 @@ module StackprofRs
           http.use_ssl = @url.scheme == "https"
           http.verify_mode = OpenSSL::SSL::VERIFY_PEER if http.use_ssl?
           http.ca_file = @ca_file
+          http.open_timeout = nil
         end
       end
 
