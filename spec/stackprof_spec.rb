@@ -43,6 +43,14 @@ RSpec.describe "The StackProf drop-in", :in_folder do
     expect([without_gc[:gc_samples], frame(without_gc, "(garbage collection)")]).to eq([0, nil])
   end
 
+  it "counts objects, and not its own" do
+    skip Profiler.unavailable[:allocations] unless Profiler.capabilities[:allocations]
+    expect(with_shim(<<~RUBY)).to eq([1000, 100])
+      def make = 1000.times { Object.new }
+      answer([1, 1, 10].map { |interval| StackProf.run(mode: :object, interval:) { make }[:samples] }.drop(1))
+    RUBY
+  end
+
   it "stands in for the gem's files, and refuses to join the gem", :any_ruby do
     env = { "STACKPROF_OUT" => "a.dump", "STACKPROF_MODE" => "cpu" }
     script = "%w[stackprof_rs/stackprof stackprof/report stackprof/autorun].each { require _1 }; first_job(0.05)"

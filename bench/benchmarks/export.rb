@@ -63,6 +63,8 @@ Bench.define("export_outage") do
       1000.times do |window|
         at_depth(window % 50) { 50_000.times { _1 * 2 } }
         exporter.flush(timeout: 0.002)
+        # An app collects many times a window. Without this, the figure is how much garbage happens to be waiting.
+        GC.start(full_mark: false) if (window % 10).zero?
       end
       sleep 0.1
       GC.start

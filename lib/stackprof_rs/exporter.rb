@@ -20,6 +20,7 @@ module StackprofRs
       @settings = Export::Settings.new(options)
       @destination = @settings.url ? pyroscope : Export::Directory.new(@settings)
       @running = false
+      @frequency = nil
       return if Watcher.disabled?
 
       @destination.check
@@ -63,8 +64,8 @@ module StackprofRs
 
     # Also in a new child, where the threads are gone and the parent's windows are the parent's to deliver.
     def start(windows = [])
-      @governor = Export::Governor.new(@settings.frequency, @settings.budget)
-      restart_recorder
+      @governor = Export::Governor.new(@settings.frequencies, @settings.budget)
+      follow_governor
       @running = true
       @outbox = Export::Outbox.new(@destination, windows)
       @timer = Tracking::Background.thread("export timer") { tick }
@@ -86,13 +87,18 @@ module StackprofRs
     def turn_over
       end_window
       cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Export::Governor.thread_cpu
-      restart_recorder if @governor.adjust(cost) && running?
+      @governor.adjust(cost)
+      follow_governor if running?
       Export::SpanLabels.install
     end
 
     def end_window = @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) }
 
-    def restart_recorder = @recorder.stop.start(**@settings.sampling, frequency: @governor.frequency)
+    def follow_governor
+      return if @frequency == @governor.frequency && @recorder.running?
+
+      @recorder.stop.start(**@settings.sampling, frequency: @frequency = @governor.frequency)
+    end
 
     def finish(seconds)
       @running = false

@@ -89,6 +89,8 @@ module StackprofRs
 
     private
 
+    def without_heap = Profile.new(@native.without_heap)
+
     def native_of(other, method)
       other.is_a?(Profile) ? other.native : raise(ArgumentError, "#{method} needs a Profile, not #{other.class}")
     end

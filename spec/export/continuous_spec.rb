@@ -82,6 +82,18 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
     expect { export }.to raise_error(Profiler::Error, /cannot make the folder/)
   end
 
+  it "counts allocations over a folder's windows, but live objects only once" do
+    skip Profiler.unavailable[:heap] unless Profiler.capabilities[:heap]
+    answer_of(<<~RUBY)
+      exporter = Profiler.continuous(to: "out", allocations: true, heap: true)
+      $kept = Array.new(2) { Array.new(200_000) { Object.new }.tap { 3.times { GC.start }; exporter.flush(timeout: 60) } }
+    RUBY
+    stackprof_rs("merge", "out", "-o", "all.pb.gz")
+    all = Profiler::Profile.read("all.pb.gz")
+    expect(all.total(:alloc_objects)).to eq(stored.sum { _1.total(:alloc_objects) }).and be > 200_000
+    expect(all.total(:inuse_objects)).to eq(stored.last.total(:inuse_objects)).and be > 200_000
+  end
+
   it "is read as a folder, with a time range", :any_ruby do
     export
     first_job(0.1)
@@ -92,7 +104,7 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
     @exporter.flush(timeout: 60)
     second_job(0.1)
     @exporter.stop(timeout: 60)
-    jobs = ->(*flags) { stackprof_rs("merge", "out", "-f", "folded", "-o", "-", *flags).out.scan(/\w+_job/).uniq }
+    jobs = ->(*flags) { stackprof_rs("merge", "out", "-f", "folded", "-o", "-", *flags).out.scan(/\w+_job/).uniq.sort }
     expect([jobs.call("--since", "1h"), jobs.call("--since", middle), jobs.call("--until", middle)])
       .to eq([%w[first_job second_job], %w[second_job], %w[first_job]])
     expect(stackprof_rs("report", "out", "--until", "2d").err).to match(/no profile in out was taken until/)

@@ -34,6 +34,17 @@ RSpec.describe "Profiler.continuous to Pyroscope", :any_ruby, :in_folder do
     expect(upload.profile.total(:cpu) / 1e9).to be >= 0.09
   end
 
+  it "sends memory by itself, with the class as a frame" do
+    skip Profiler.unavailable[:allocations] unless Profiler.capabilities[:allocations]
+    answer_of(<<~RUBY)
+      exporter = Profiler.continuous(to: "#{server.url}", allocations: true)
+      300_000.times { Array.new(1) }
+      exporter.stop(timeout: 60)
+    RUBY
+    memory = server.accepted(:alloc_objects).first
+    expect([memory.metrics, memory.top.first.name]).to eq([[:alloc_objects], "(new Array)"])
+  end
+
   it "splits a window that is past the limits, and loses nothing" do
     export
     window = parse(Array.new(17_000) { "main;#{"f" * 400}#{_1} 3\n" }.join).to_pprof

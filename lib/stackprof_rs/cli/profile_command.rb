@@ -55,7 +55,9 @@ module StackprofRs
 
       def read_if_in_range(file, named)
         profile = Profile.read(file == STREAM ? $stdin.binmode : file)
-        profile if @range.cover?(profile, name_of(file))
+        return unless @range.cover?(profile, name_of(file))
+
+        named.include?(file) ? profile : @range.with_latest_heap(profile, file)
       rescue Error
         # A running exporter may have pruned it since the folder was listed.
         raise if named.include?(file) || File.exist?(file)

@@ -33,7 +33,7 @@ module StackprofRs
       end
 
       def initialize
-        @since = @until = nil
+        @since = @until = @heap_at = nil
       end
 
       def define(parser)
@@ -43,9 +43,9 @@ module StackprofRs
         parser.on("--until TIME", "Only profiles up to then") { @until = TimeRange.moment(_1.scrub, "--until") }
       end
 
-      # The files in the folder that may be in the range. A stored one is named within an hour of its end.
+      # Its files that may be in the range, newest first. A stored one is named within an hour of its end.
       def files_in(folder)
-        names = Dir.children(folder).select { |name| !name.start_with?(".") && stored_format?(name) }.sort
+        names = Dir.children(folder).select { |name| !name.start_with?(".") && stored_format?(name) }.sort.reverse
         raise Error, "there is no .pb.gz, .pprof, .folded or .dump file directly in #{folder}" if names.empty?
 
         names.reject { |name| too_early?(name) }.map { |name| File.join(folder, name) }
@@ -62,16 +62,25 @@ module StackprofRs
         (!@since || start + profile.duration.to_f > @since) && (!@until || start < @until)
       end
 
+      # Live objects are a level, so of the stored windows only one from each process may count them: the one that was
+      # open during the newest.
+      def with_latest_heap(profile, file)
+        start = profile.started_at
+        return profile unless start && profile.total(:inuse_objects) && id_of(File.basename(file))
+
+        @heap_at ||= start + (profile.duration / 2)
+        (start..(start + profile.duration)).cover?(@heap_at) ? profile : profile.send(:without_heap)
+      end
+
       def to_s = [("since #{@since}" if @since), ("until #{@until}" if @until)].compact.join(" and ")
 
       private
 
       def stored_format?(name) = %i[pprof folded stackprof].include?(Formats::EXTENSIONS[Formats.extension(name)])
 
-      def too_early?(name)
-        id = name.b.delete_suffix(Tracking::Folder::EXTENSION)
-        @since && Tracking::Folder::ID.match?(id) && id < Tracking::Folder.stamp(@since - HOUR)
-      end
+      def id_of(name) = name.b.delete_suffix(Tracking::Folder::EXTENSION)[Tracking::Folder::ID]
+
+      def too_early?(name) = @since && id_of(name)&.<(Tracking::Folder.stamp(@since - HOUR))
     end
   end
 end

@@ -16,25 +16,24 @@ module StackprofRs
       # `share` is nil until it has been measured.
       attr_reader :frequency, :share
 
-      def initialize(frequency, budget)
-        @frequency = @wanted = frequency
+      def initialize(frequencies, budget)
+        @frequencies = frequencies
+        @frequency = frequencies.end
         @budget = budget
         @before = readings(0)
       end
 
-      # Takes the seconds spent so far. True if the rate is to change.
+      # Takes the seconds spent so far.
       def adjust(cost)
         now = readings(cost)
         spent, wall, cpu = now.zip(@before).map { |later, earlier| later - earlier }
-        return false if wall < SHORTEST_STRETCH
+        return if wall < SHORTEST_STRETCH
 
         @before = now
         @share = spent / [wall, cpu].max
-        return false if share.between?(@budget * AIM / 2, @budget)
+        return if share.between?(@budget * AIM / 2, @budget)
 
-        old = frequency
-        @frequency = (old * (AIM * @budget / share).clamp(LARGEST_STEPS)).round.clamp(1, @wanted)
-        frequency != old
+        @frequency = (frequency * (AIM * @budget / share).clamp(LARGEST_STEPS)).round.clamp(@frequencies)
       end
 
       private

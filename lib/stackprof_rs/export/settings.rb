@@ -63,7 +63,7 @@ module StackprofRs
         end
       end
 
-      attr_reader :to, :service, :every, :labels, :headers, :tenant, :ca_file, :max_bytes, :budget, :frequency
+      attr_reader :to, :service, :every, :labels, :headers, :tenant, :ca_file, :max_bytes, :budget
 
       def initialize(given)
         @values = { **DEFAULTS, **Settings.from_environment, **given.compact }.each { |name, value| check(name, value) }
@@ -78,6 +78,9 @@ module StackprofRs
       def url = (to.to_s if URL.match?(to.to_s.b))
 
       def types = { alloc_samples_enabled: @values[:allocations], heap_samples_enabled: @values[:heap] }
+
+      # A new rate takes a new start, which forgets the live objects.
+      def frequencies = (@values[:heap] ? @frequency : 1)..@frequency
 
       def sampling = @values.slice(:signals, :max_depth, :max_memory, :metadata)
 

@@ -48,6 +48,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("report", method!(NativeProfile::report, 5))?;
     class.define_method("difference?", method!(|this: &NativeProfile| this.0.is_difference(), 0))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
+    class.define_method("without_heap", method!(NativeProfile::without_heap, 0))?;
     class.define_method("merge", method!(NativeProfile::merge, 1))?;
     class.define_method("diff", method!(NativeProfile::diff, 1))?;
     class.define_method("labels", method!(NativeProfile::labels, 0))?;
@@ -164,6 +165,15 @@ impl NativeProfile {
         let labels = labels.into_iter().map(|(name, values)| (name, values.into_iter().collect())).collect();
         let filter = Filter { labels, threads: threads.map(|threads| threads.into_iter().collect()) };
         Self::new(vm::gvl::without(ruby, || transform::filter(&this.0, &filter)))
+    }
+
+    /// The metrics stay, so that it merges with profiles that have them.
+    fn without_heap(&self) -> Self {
+        let mut profile = self.0.clone();
+        for (column, _) in self.0.metrics.iter().enumerate().filter(|(_, metric)| metric.name.starts_with("inuse_")) {
+            (0..profile.samples.len()).for_each(|index| profile.samples.values_mut(index)[column] = 0);
+        }
+        Self::new(profile)
     }
 
     /// The caller holds on to the profiles in `others`.

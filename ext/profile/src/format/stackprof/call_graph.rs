@@ -66,8 +66,9 @@ impl CallGraph {
                 (call.walk, count, callee) = (self.walk, count.min(call.left), call.caller);
             } else {
                 // Recursion can use up the way out, and the stack still had a root.
-                let mut callers = self.calls[callee].iter().map(|call| call.caller);
-                let Some(nearer) = callers.find(|&it| self.ranks[it].1 > self.ranks[callee].1) else { break };
+                let callers = self.calls[callee].iter().map(|call| call.caller);
+                let nearer = callers.filter(|&it| self.ranks[it].1 > self.ranks[callee].1);
+                let Some(nearer) = nearer.max_by_key(|&it| self.ranks[it].0) else { break };
                 callee = nearer;
             }
             stack.push(callee);
