@@ -75,7 +75,7 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
      { to: "ftp://u:SECRET@h" }, { to: "http://u:SE CRET@h" }, { to: "localhost:4040" },
      { headers: { a: "SECRET\r\nb: c" } }].each do |options|
       expect { export(**options) }.to raise_error(ArgumentError, /#{options.keys.first}/) do |error|
-        expect(error.full_message).not_to include("CRET")
+        expect([error, error.cause].inspect).not_to include("CRET")
       end
     end
     File.write("out", "")
