@@ -28,28 +28,25 @@ end
 Bench.define("export") do
   puts "", "CPU added by export to Pyroscope, with endpoint labels: the example app's /posts, 99 Hz"
   RailsLoad.if_possible do
-    sampling, sending, own = Sink.open do |to|
-      isolated(:stackprof_rs) do
+    sampling, sending = Sink.open do |to|
+      # The app loads the gem, after Rails.
+      isolated(:none) do
         load = RailsLoad.new
         labelled = ->(env) { StackprofRs.with_labels(endpoint: env["PATH_INFO"]) { Rails.application.call(env) } }
-        switch = Bench::Profiler.new(start: ->(_) { (load.app = labelled) && StackprofRs.continuous(to:, every: 7) },
+        switch = Bench::Profiler.new(start: ->(_) { (load.app = labelled) && StackprofRs.continuous(to:, every: 60) },
                                      stop: ->(exporter) { (load.app = Rails.application) && exporter.stop })
         exporter = switch.start.call(nil)
-        load.serve_for(7.5)
-        own = exporter.stats[:overhead]
-        exporter.stop
-        exporter = StackprofRs.continuous(to:, every: 60)
         began = process_cpu
         load.serve_for(15)
         served = process_cpu
         exporter.flush or raise "the window was not delivered"
         share = 100 * (process_cpu - served) / (served - began)
         exporter.stop
-        [load.overhead(switch), share, 100 * own]
+        [load.overhead(switch), share]
       end
     end
     RailsLoad.print_row("in requests", sampling)
-    puts format("  %-14s %10.3f %%", "sending", sending), format("  %-14s %10.3f %%", "its own figure", own)
+    puts format("  %-14s %10.3f %%", "sending", sending)
     target("%", sampling.first + sending, 1)
   end
 end
@@ -84,6 +81,6 @@ Bench.define("stackprof_shim") do
     profiler = Bench::PROFILERS[:stackprof] if defined?(StackProf)
     RubyVM::YJIT.enable
     200.times { Loops.arithmetic(100) }
-    profiler.during(1000) { Loops.best(3) { Loops.arithmetic(20_000_000) } }.first
+    profiler.during(1000) { Loops.best(5) { Loops.arithmetic(30_000_000) } }.first
   end
 end
