@@ -51,6 +51,19 @@ RSpec.describe "The StackProf drop-in", :in_folder do
     RUBY
   end
 
+  it "can be shared by threads, and used in a trap handler" do
+    expect(with_shim(<<~RUBY)).to eq([true, Hash, 0])
+      TracePoint.new(:line) { Thread.pass if _1.path.end_with?("api.rb") }.enable
+      Array.new(3) { Thread.new { 15.times { StackProf.run { 1 } } } }.each(&:join)
+      trap("USR1") do
+        answer([StackProf.start, StackProf.stop && StackProf.results.class, kernel_resources[:samplers]])
+        exit
+      end
+      Process.kill("USR1", $$)
+      sleep
+    RUBY
+  end
+
   it "stands in for the gem's files, and refuses to join the gem", :any_ruby do
     env = { "STACKPROF_OUT" => "a.dump", "STACKPROF_MODE" => "cpu" }
     script = "%w[stackprof_rs/stackprof stackprof/report stackprof/autorun].each { require _1 }; first_job(0.05)"

@@ -13,27 +13,27 @@ module StackProf
   autoload :Middleware, File.join(__dir__, "middleware")
 
   @run = nil
+  @mutex = Mutex.new
 
   class << self
     # False if it is already running. Samples add up over starts, until `results`.
     def start(options = nil, **more)
-      return false if running?
+      in_turn do
+        next false if running?
 
-      settings = Run::Settings.of({ **options.to_h, **more })
-      @run = Run.new unless @run&.continues?(settings)
-      @run.start(settings)
+        settings = Run::Settings.of({ **options.to_h, **more })
+        @run = Run.new unless @run&.continues?(settings)
+        @run.start(settings)
+      end
     end
 
-    def stop = running? && @run.stop
+    def stop = in_turn { running? && @run.stop }
 
     def running? = @run&.running? || false
 
     # Takes the samples so far: as a Hash, or written to `out`, a path or an IO, whose File is returned.
     def results(out = @run&.out)
-      return if running?
-
-      run = @run or return
-      @run = nil
+      run = in_turn { @run.tap { @run = nil } unless running? } or return
       out ? run.write(out) : run.results
     end
 
@@ -50,9 +50,22 @@ module StackProf
     end
 
     # Takes one sample of the calling thread, in any mode.
-    def sample = running? && (@run.by_hand.sample || true)
+    def sample
+      run = @run
+      run&.running? ? run.by_hand.sample.nil? : false
+    end
 
     # The sampler chooses for itself when a stack is safe to read.
     def use_postponed_job! = nil
+
+    private
+
+    # The threads of a server share one profiler. A trap handler may not lock.
+    def in_turn
+      entered = false
+      @mutex.synchronize { (entered = true) && yield }
+    rescue ThreadError
+      entered ? raise : yield
+    end
   end
 end
