@@ -7,14 +7,15 @@ RSpec.describe "The StackProf drop-in", :in_folder do
 
   it "counts measured time, over several starts, and in wall mode for the starting thread alone" do
     cpu, wall, elapsed = with_shim(<<~RUBY)
-      2.times { StackProf.start(mode: :cpu, interval: 250.0); first_job(0.05); StackProf.stop; second_job(0.02) }
+      2.times { StackProf.start(mode: :cpu, interval: 2000.0); first_job(0.2); StackProf.stop; second_job(0.02) }
       cpu = StackProf.results
       Thread.new { sleep }
       began = wall_now
       answer([cpu, StackProf.run(raw: true, metadata: { at: 1..2 }, unknown: 1) { sleep 0.1 }, wall_now - began])
     RUBY
-    expect(cpu).to include(mode: :cpu, interval: 250.0, samples: be_between(390, 480), missed_samples: 0)
-    expect([frame(cpu, "first_job")[:total_samples], frame(cpu, "second_job")]).to match([be > 300, nil])
+    # The sampler's own time is not counted, so the rate is low.
+    expect(cpu).to include(mode: :cpu, interval: 2000.0, samples: be_within(5).percent_of(200), missed_samples: 0)
+    expect([frame(cpu, "first_job")[:total_samples], frame(cpu, "second_job")]).to match([be > 170, nil])
     expect(wall).to include(mode: :wall, samples: be_between(98, (elapsed * 1000) + 1), metadata: { at: 1..2 })
     expect(wall.values_at(:raw_sample_timestamps, :raw_timestamp_deltas).map(&:size)).to all(eq(wall[:samples]))
     expect(frame(wall, "StackProf.run")).to include(file: "<cfunc>")

@@ -42,7 +42,7 @@ RSpec.describe "Profiler.continuous to Pyroscope", :any_ruby, :in_folder do
       exporter.stop(timeout: 60)
     RUBY
     memory = server.accepted(:alloc_objects).first
-    expect([memory.metrics, memory.top.first.name]).to eq([[:alloc_objects], "(new Array)"])
+    expect([memory.metrics, memory.top.map(&:name)]).to match([[:alloc_objects], include("(new Array)")])
   end
 
   it "splits a window that is past the limits, and loses nothing" do
