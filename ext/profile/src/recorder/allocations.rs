@@ -24,22 +24,31 @@ pub struct Allocations {
     settled: OrderedMap<SampleKey, Count>,
     /// Where the provisional counts are, so that `confirm` need not visit the rest: whether settled, and the index.
     provisional: Vec<(bool, usize)>,
+    /// The index in `unsettled` that was added to last, which in a loop saves a look-up.
+    last: usize,
     /// Objects that Ruby counted and no sample stands for.
     pub unsampled: u64,
 }
 
 impl Allocations {
     /// `key` holds the source's ids.
+    #[inline]
     pub fn add(&mut self, key: SampleKey, objects: u64, is_provisional: bool) {
+        if let Some((_, count)) =
+            self.unsettled.get_index_mut(self.last).filter(|last| !is_provisional && *last.0 == key)
+        {
+            count.objects += objects as f64;
+            return;
+        }
         let added = if is_provisional {
             Count { objects: 0.0, provisional: objects as f64 }
         } else {
             Count { objects: objects as f64, provisional: 0.0 }
         };
-        self.add_count(false, key, added);
+        self.last = self.add_count(false, key, added);
     }
 
-    fn add_count(&mut self, settled: bool, key: SampleKey, added: Count) {
+    fn add_count(&mut self, settled: bool, key: SampleKey, added: Count) -> usize {
         let entry = if settled { &mut self.settled } else { &mut self.unsettled }.entry(key);
         let (index, count) = (entry.index(), entry.or_default());
         if count.provisional == 0.0 && added.provisional > 0.0 {
@@ -47,6 +56,7 @@ impl Allocations {
         }
         count.objects += added.objects;
         count.provisional += added.provisional;
+        index
     }
 
     pub fn confirm(&mut self, scale: f64) {

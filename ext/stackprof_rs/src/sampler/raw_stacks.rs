@@ -10,6 +10,7 @@ use stackprof_profile::model::{Frame, Function, FunctionId, LabelSet, LabelSetId
 use stackprof_profile::recorder::{CLASS_LABEL, Source};
 
 use super::frame_names;
+use super::memory::LastStack;
 use crate::vm::gc::Collector;
 use crate::vm::walk::{Frames, MAX_FRAMES};
 use crate::vm::{self, Object};
@@ -39,8 +40,9 @@ pub struct RawStacks {
     label_ids: HashMap<RawLabels, LabelSetId>,
     /// The stack at each depth of the last one interned.
     path: Vec<StackId>,
-    /// The same for the last allocation, with its frames and lines.
-    allocation_path: Vec<((usize, i32), StackId)>,
+    last_allocation: LastStack,
+    /// An index into `label_hashes`.
+    last_labels: usize,
     functions: Vec<Function>,
     label_sets: Vec<LabelSet>,
 }
@@ -56,6 +58,13 @@ pub struct Names {
     label_sets: (usize, Vec<LabelSet>),
 }
 
+fn function_id(frames: &mut Vec<Object>, ids: &mut HashMap<Object, FunctionId>, frame: Object) -> FunctionId {
+    *ids.entry(frame).or_insert_with(|| {
+        frames.push(frame);
+        (SYNTHETIC.len() + frames.len() - 1) as FunctionId
+    })
+}
+
 impl RawStacks {
     /// `frames` is root first, and its first `unchanged` are those of the last call or `skip`.
     pub fn intern(&mut self, frames: &[(Object, Option<u32>)], unchanged: usize) -> StackId {
@@ -67,7 +76,7 @@ impl RawStacks {
         let root = if rootless { self.tree.push_call(StackId::EMPTY, TRUNCATED, None) } else { StackId::EMPTY };
         let mut stack = self.path.last().copied().unwrap_or(root);
         for &(object, line) in &frames[self.path.len()..] {
-            stack = self.push_call(stack, object, line);
+            stack = self.tree.push_call(stack, function_id(&mut self.frames, &mut self.function_ids, object), line);
             self.path.push(stack);
         }
         if rootless {
@@ -76,24 +85,17 @@ impl RawStacks {
         stack
     }
 
-    fn push_call(&mut self, caller: StackId, frame: Object, line: Option<u32>) -> StackId {
-        let function = *self.function_ids.entry(frame).or_insert_with(|| {
-            self.frames.push(frame);
-            (SYNTHETIC.len() + self.frames.len() - 1) as FunctionId
-        });
-        self.tree.push_call(caller, function, line)
-    }
-
+    #[inline]
     pub fn intern_allocation(&mut self, frames: Frames<'_>, labels: Object, class: Object) -> (StackId, LabelSetId) {
-        let from_root = frames.objects.iter().copied().zip(frames.lines.iter().copied()).rev();
-        let unchanged = from_root.clone().zip(&self.allocation_path).take_while(|(new, old)| *new == old.0).count();
-        self.allocation_path.truncate(unchanged);
-        let mut stack = self.allocation_path.last().map_or(StackId::EMPTY, |&(_, stack)| stack);
-        for (frame, line) in from_root.skip(unchanged) {
-            stack = self.push_call(stack, Object(frame), u32::try_from(line).ok().filter(|&line| line > 0));
-            self.allocation_path.push(((frame, line), stack));
+        let Self { last_allocation, tree, frames: known, function_ids, .. } = self;
+        let stack = last_allocation.follow(frames, |caller, frame, line| {
+            tree.push_call(caller, function_id(known, function_ids, frame), line)
+        });
+        let labels = (labels, Some(class));
+        if self.label_hashes.get(self.last_labels) != Some(&labels) {
+            self.last_labels = self.label_id(labels).0 as usize - 1;
         }
-        (stack, self.label_id((labels, Some(class))))
+        (stack, LabelSetId(self.last_labels as u32 + 1))
     }
 
     /// For a stack that nobody wants.
@@ -141,7 +143,7 @@ impl RawStacks {
         classes.for_each(|class| *class = collector.new_address(*class));
         self.label_ids = self.label_hashes.iter().copied().zip((1..).map(LabelSetId)).collect();
         self.path.clear();
-        self.allocation_path.clear();
+        self.last_allocation = LastStack::default();
     }
 
     pub fn unnamed(&mut self) -> Option<Unnamed> {

@@ -163,6 +163,11 @@ impl Subscription {
         }
     }
 
+    pub fn counts_all_allocations(&self) -> bool {
+        let Options { threads, memory, .. } = self.options;
+        self.phase == Phase::Running && threads == Threads::All && memory.allocations != Counting::Off
+    }
+
     /// Every raw id must have a name.
     pub fn settle(&mut self, raw: &RawStacks) {
         self.recorder.settle(raw);

@@ -134,9 +134,12 @@ pub fn obstacle() -> Option<&'static str> {
     }
 }
 
-/// `GC.stat(:total_allocated_objects)`. Calls no Ruby method.
+/// `GC.stat(:total_allocated_objects)`, less the moves that 3.4 and later count in it. Calls no Ruby method.
 pub fn allocated_so_far(ruby: &Ruby) -> u64 {
-    super::gc::allocations(ruby).unwrap_or(0)
+    static MOVED: LazyId = LazyId::new("total_moved_objects");
+    let moved = || ruby.gc_stat(magnus::StaticSymbol::from(LazyId::get_inner_with(&MOVED, ruby))).unwrap_or(0) as u64;
+    let counted_moves = if cfg!(ruby_gte_3_4) { moved() } else { 0 };
+    super::gc::allocations(ruby).unwrap_or(0).saturating_sub(counted_moves)
 }
 
 /// Makes garbage of the cheapest kind.

@@ -8,6 +8,7 @@
 //! These samples skip the ring: their hook holds the GVL, so it may take the sampler's lock.
 
 mod followed;
+mod last_stack;
 mod ledger;
 mod picking;
 mod switching;
@@ -16,6 +17,7 @@ mod windows;
 use magnus::Ruby;
 
 pub use followed::follow_moves;
+pub use last_stack::LastStack;
 pub use ledger::{Counting, Ledger, Wanted, let_go, take_census};
 pub use picking::{Picker, unobserved};
 pub use switching::{

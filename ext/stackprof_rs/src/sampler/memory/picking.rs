@@ -125,6 +125,10 @@ fn sample(ruby: &Ruby, object: NewObject) {
                 is_followed |= live.add(object.address(), key, weight as u32, gc::count());
             }
         }
+    } else if began.is_none() {
+        // A thread that is starting, or that cannot be sampled.
+        let counting = subscriptions.values_mut().filter(|s| s.counts_all_allocations());
+        counting.for_each(|subscription| subscription.recorder.allocations().unsampled += weight);
     }
     if picker.wanted.allocations != Counting::Exact {
         picker.plan_next(weight, depth);

@@ -10,7 +10,7 @@ use super::super::flags::Flag;
 use super::super::notes;
 use super::super::slots::Word;
 use super::super::state::{self, Sampler};
-use super::super::subscription::{Phase, Threads};
+use super::super::subscription::Phase;
 use super::{Counting, Hooks, Ledger, Wanted, windows};
 use crate::vm::objects::{self, AllocationWalker, NewObject};
 use crate::vm::{self, postponed};
@@ -26,11 +26,11 @@ const OBJECTS_PER_PERIOD: u64 = 10_000;
 const SHORTEST_PERIOD_NS: u64 = 2_500_000;
 const LONGEST_PERIOD_NS: u64 = 20_000_000;
 const WINDOWS_PER_RUN: u64 = 32;
-/// Windows see a C call whole or not at all, so they are too few for calls that make this many objects. The hook
-/// then stays on for a while.
-const LARGE_OVERRUN: u64 = 5_000;
-const LARGE_GAP: u64 = 100_000;
-const CREDIT_AFTER_LARGE_CALL: i64 = 5_000_000;
+/// A window that sees this many objects has met a burst or a C call, which windows meet too seldom for a fair estimate.
+/// The hook then stays on for a while.
+const LARGE_BURST: u64 = 3_000;
+const LARGE_GAP: u64 = 200_000;
+const CREDIT_AFTER_BURST: i64 = 5_000_000;
 /// Objects made in other tools' hooks go unreported.
 const TOLERATED_UNSEEN: u64 = 1_000;
 
@@ -80,6 +80,8 @@ pub struct Switch {
     reckoned: Reading,
     windows_in_run: u64,
     period_ns: u64,
+    /// Objects between two reckonings.
+    usual_gap: u64,
     seen_at_collection: u64,
 }
 
@@ -173,7 +175,7 @@ impl Sampler {
                 Mode::StayingOn if !is_whole => unseen,
                 _ => 0,
             };
-            let counts_all = subscription.options.threads == Threads::All && subscription.phase == Phase::Running;
+            let counts_all = subscription.counts_all_allocations();
             subscription.recorder.allocations().confirm(allocated as f64 / sampled.max(1) as f64);
             subscription.recorder.allocations().unsampled += if counts_all { unsampled } else { 0 };
         }
@@ -192,9 +194,10 @@ impl Switch {
         let period_ns = (elapsed.saturating_mul(OBJECTS_PER_PERIOD) / allocated.max(1)).min(2 * LONGEST_PERIOD_NS);
         self.period_ns = ((7 * self.period_ns + period_ns) / 8).clamp(SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS);
         let until_review = Some(SEEN_WHEN_ASKED.replace(0)).filter(|&seen| seen != 0).map_or(0, |seen| now.seen - seen);
-        let missed_call = windows::take_held_up() && allocated > LARGE_GAP;
-        if missed_call || windows::take_overrun().max(until_review) > LARGE_OVERRUN {
-            self.credit = self.credit.max(CREDIT_AFTER_LARGE_CALL);
+        let missed_call = windows::take_held_up() && allocated > LARGE_GAP.max(4 * self.usual_gap);
+        self.usual_gap = (7 * self.usual_gap + allocated) / 8;
+        if missed_call || windows::take_object_count().max(until_review) > LARGE_BURST {
+            self.credit = self.credit.max(CREDIT_AFTER_BURST);
         }
         let least_credit = if self.mode == Mode::Windows { CREDIT_TO_STAY_ON } else { 0 };
         if self.may_use_windows && self.credit < least_credit { Mode::Windows } else { Mode::StayingOn }

@@ -21,7 +21,8 @@ pub const PERIOD_TO_WINDOW: u64 = 64;
 /// Objects closer together than this are taken to be from one stretch.
 const DENSE_NS: u64 = 2_000;
 /// Asking for the job tells when a stretch ends. It is too costly to do for every object.
-const OBJECTS_BETWEEN_REQUESTS: u64 = 16;
+const OBJECTS_BETWEEN_REQUESTS: u64 = 32;
+const JOB_TO_HOOK_COST: u64 = 3;
 
 /// The mean time between windows, or 0 while there are to be none.
 static PERIOD_NS: Word = Word::new();
@@ -33,9 +34,8 @@ static NEXT_AT: Word = Word::new();
 /// 0 while none is open.
 static CLOSES_AT: Word = Word::new();
 static LAST_OBJECT_AT: Word = Word::new();
+/// In the last window.
 static OBJECTS: Word = Word::new();
-/// Objects that the open window has taken after its time.
-static OVERRUN: Word = Word::new();
 /// The job has been asked for, and has not run.
 static IN_ONE_STRETCH: Flag = Flag::new();
 static HOOK_COST_NS: Word = Word::new();
@@ -97,9 +97,9 @@ pub fn admits(ruby: &Ruby) -> bool {
         return false;
     }
     OBJECTS.set(OBJECTS.get() + 1);
-    OVERRUN.set(OVERRUN.get() + u64::from(is_over));
     if !IN_ONE_STRETCH.get() && (is_over || !is_dense || OBJECTS.get() % OBJECTS_BETWEEN_REQUESTS == 0) {
         IN_ONE_STRETCH.set(true);
+        extend(if is_over { 0 } else { JOB_TO_HOOK_COST * HOOK_COST_NS.get() });
         postponed::request();
     }
     true
@@ -133,13 +133,13 @@ pub fn take_held_up() -> bool {
     WAS_HELD_UP.take()
 }
 
-pub fn take_overrun() -> u64 {
-    OVERRUN.replace(0)
+pub fn take_object_count() -> u64 {
+    OBJECTS.replace(0)
 }
 
 /// Finds what an object costs more in a window, once for the process. The hook must be off.
 pub fn calibrate(ruby: &Ruby) {
-    const ROUNDS: usize = 5;
+    const ROUNDS: usize = 9;
     const BATCH: u64 = 128;
     if HOOK_COST_NS.get() != 0 {
         return;
@@ -149,13 +149,15 @@ pub fn calibrate(ruby: &Ruby) {
         unobserved(|| objects::allocate(ruby, BATCH));
         clock::monotonic() - began
     };
-    let (mut bare, mut hooked) = (u64::MAX, u64::MAX);
-    for _ in 0..ROUNDS {
-        bare = bare.min(time_batch());
+    let mut added = [0; ROUNDS].map(|_| {
+        let bare = time_batch();
         switching::set_allocation_hook(ruby, true);
         CLOSES_AT.set(u64::MAX / 2);
-        hooked = hooked.min(time_batch());
+        let hooked = time_batch();
         close(ruby);
-    }
-    HOOK_COST_NS.set((hooked.saturating_sub(bare) / BATCH).max(1));
+        hooked.saturating_sub(bare)
+    });
+    added.sort_unstable();
+    take_object_count();
+    HOOK_COST_NS.set((added[ROUNDS / 2] / BATCH).max(1));
 }
