@@ -91,7 +91,7 @@ module StackprofRs
       def program_name = File.basename($PROGRAM_NAME.b, ".rb")[/\w[\w.-]*/] || "ruby"
 
       def all_labels
-        usual = Text.pairs({ host: Etc.uname[:nodename], version: @values[:version] })
+        usual = Text.pairs({ host: Etc.uname[:nodename], version: @values[:version] }).compact
         Labels.merge(usual, @values[:labels], {}).reject { |_, value| value.empty? }
       end
 
