@@ -125,7 +125,7 @@ Bench.define("rails_allocations") do
   puts "", "CPU added per request by memory profiles: the example app's /posts, beside a recorder of time alone"
   RailsLoad.if_possible do
     Allocation.if_possible do
-      added = isolated(:stackprof_rs) { Allocation.on_rails({ allocations: true }) }
+      added = isolated(:none) { Allocation.on_rails({ allocations: true }) }
       RailsLoad.print_row("allocations", added)
       target("%", added.first, 1)
     end

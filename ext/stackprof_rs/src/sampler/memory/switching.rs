@@ -273,7 +273,7 @@ pub fn at_safe_point(ruby: &Ruby) {
     if asked_at.is_none() && windows::are_in_use() {
         return;
     }
-    let now = Reading::now(ruby);
+    let (own_cpu_ns, now) = (clock::thread_cpu(0).unwrap_or(0), Reading::now(ruby));
     let mut sampler = state::lock();
     let (before, mode) = (sampler.switch.mode, sampler.switch.reckon(now));
     let run_is_over = sampler.switch.windows_in_run >= WINDOWS_PER_RUN && sampler.picker.provisional > 0;
@@ -290,7 +290,9 @@ pub fn at_safe_point(ruby: &Ruby) {
     if mode != before {
         windows::close(ruby);
         set_allocation_hook(ruby, mode == Mode::StayingOn);
-    } else if mode == Mode::Windows && asked_at.is_some_and(|at| windows::open(ruby, began.saturating_sub(at))) {
+    } else if mode == Mode::Windows
+        && asked_at.is_some_and(|at| windows::open(ruby, began.saturating_sub(at), own_cpu_ns))
+    {
         state::lock().switch.windows_in_run += 1;
     }
 }

@@ -12,7 +12,7 @@ use stackprof_linux::sys::clock;
 
 use super::super::flags::Flag;
 use super::super::ring::WAKEUP;
-use super::super::slots::Word;
+use super::super::slots::{self, Word};
 use super::{switching, unobserved};
 use crate::vm::{objects, postponed};
 
@@ -28,6 +28,9 @@ const JOB_TO_HOOK_COST: u64 = 3;
 static PERIOD_NS: Word = Word::new();
 /// When the watchdog asked for a window that has not opened yet.
 static ASKED_AT: Word = Word::new();
+/// The thread that last ran the job, and its CPU clock when the watchdog asked.
+static LAST_THREAD: Word = Word::new();
+static CPU_WHEN_ASKED: Word = Word::new();
 /// A whole period went by without an interrupt check.
 static WAS_HELD_UP: Flag = Flag::new();
 static NEXT_AT: Word = Word::new();
@@ -51,6 +54,7 @@ pub fn sleep(ticket: u32, pause_ns: u64) {
         }
         if now >= NEXT_AT.get() {
             NEXT_AT.set(now + period / 2 + fastrand::Rng::with_seed(now).u64(..period));
+            CPU_WHEN_ASKED.set(clock::thread_cpu(LAST_THREAD.get() as _).unwrap_or(0));
             // The sleep follows at once, because this thread may have the program's CPU.
             if ASKED_AT.replace(clock::monotonic()) != 0 {
                 WAS_HELD_UP.set(true);
@@ -121,7 +125,12 @@ pub fn at_check(ruby: &Ruby, now: u64) -> Option<u64> {
 }
 
 /// Returns false if the window's time is already over.
-pub fn open(ruby: &Ruby, late_ns: u64) -> bool {
+pub fn open(ruby: &Ruby, late_ns: u64, cpu_ns: u64) -> bool {
+    // Time without a CPU is not the program's own, or a busy machine would leave few windows.
+    let tid = slots::own_tid() as u64;
+    let is_same_thread = LAST_THREAD.replace(tid) == tid;
+    let ran_ns = cpu_ns.checked_sub(CPU_WHEN_ASKED.get()).filter(|_| is_same_thread);
+    let late_ns = late_ns.min(ran_ns.unwrap_or(u64::MAX));
     let Some(left_ns) = (PERIOD_NS.get() / PERIOD_TO_WINDOW).checked_sub(late_ns) else { return false };
     switching::set_allocation_hook(ruby, true);
     LAST_OBJECT_AT.set(clock::monotonic());
@@ -157,7 +166,8 @@ pub fn calibrate(ruby: &Ruby) {
         close(ruby);
         hooked.saturating_sub(bare)
     });
+    // Noise only adds, and too high a cost would stretch the windows of the fastest code most.
     added.sort_unstable();
     take_object_count();
-    HOOK_COST_NS.set((added[ROUNDS / 2] / BATCH).max(1));
+    HOOK_COST_NS.set((added[ROUNDS / 4] / BATCH).max(1));
 }
