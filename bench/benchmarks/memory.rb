@@ -72,7 +72,7 @@ module Allocation
     def on_rails(options)
       load = RailsLoad.new
       StackprofRs::StackRecorder.new.start
-      start = ->(frequency) { StackprofRs.start(frequency:, **options).tap { make(First, 150_000) } }
+      start = ->(hz) { StackprofRs::StackRecorder.new.start(frequency: hz, **options).tap { make(First, 150_000) } }
       load.overhead(Bench::Profiler.new(start:, stop: :stop.to_proc))
     end
 

@@ -18,6 +18,8 @@ const HEAP_FACTOR: u64 = 4;
 /// What a sample costs besides its walk, in frames.
 const FIXED_COST: u64 = 16;
 const HALF_LIFE_NS: u64 = 1_000_000_000;
+/// About what `lately` settles at in the slowest program that gets windows. Less would make a costly start.
+const SEEN_LATELY_IN_WINDOWS: u64 = 16_000;
 /// How often to look at whether the hook has grown too costly to leave on.
 const OBJECTS_BETWEEN_REVIEWS: u64 = 1 << 14;
 
@@ -80,7 +82,9 @@ impl Picker {
 
     /// The hook is about to see far fewer objects, or far more.
     pub fn change_pace(&mut self, to_windows: bool) {
-        self.lately /= if to_windows { windows::PERIOD_TO_WINDOW } else { 1 };
+        if to_windows {
+            self.lately = (self.lately / windows::PERIOD_TO_WINDOW).max(self.lately.min(SEEN_LATELY_IN_WINDOWS));
+        }
         self.skip_none();
     }
 
