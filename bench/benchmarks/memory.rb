@@ -125,7 +125,10 @@ Bench.define("rails_allocations") do
   puts "", "CPU added per request by memory profiles: the example app's /posts, beside a recorder of time alone"
   RailsLoad.if_possible do
     Allocation.if_possible do
-      added = isolated(:none) { Allocation.on_rails({ allocations: true }) }
+      # Starting a recorder and making that garbage cost something by themselves.
+      control, counting = [{}, { allocations: true }].map { |options| isolated(:none) { Allocation.on_rails(options) } }
+      added = [counting.first - control.first, Math.hypot(counting.last, control.last)]
+      RailsLoad.print_row("control", control)
       RailsLoad.print_row("allocations", added)
       target("%", added.first, 1)
     end
