@@ -34,7 +34,8 @@ task typecheck: :compile do
   ruby "-e", "load Gem.bin_path('rbs', 'rbs')", "--", "-I", "sig", "validate", "--silent"
   checked = { "RBS_TEST_TARGET" => "StackprofRs,StackprofRs::*", "RBS_TEST_OPT" => "-I sig",
               "RBS_TEST_LOGLEVEL" => "error", "RBS_TEST_DOUBLE_SUITE" => "rspec" }
-  specs = FileList["spec/api", "spec/slow_calls/{middleware,dashboard}_spec.rb"]
+  specs = FileList["spec/api", "spec/slow_calls/{middleware,dashboard}_spec.rb",
+                   "spec/export/{continuous,pyroscope}_spec.rb"]
   sh checked, RbConfig.ruby, "-rrbs/test/setup", *RSPEC, *specs, "--tag", "~untyped"
 end
 

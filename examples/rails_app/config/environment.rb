@@ -17,6 +17,7 @@ require "action_controller/railtie"
 require "action_view/railtie"
 # An app of your own has `gem "stackprof_rs"` in its Gemfile instead.
 require_relative "../../../lib/stackprof_rs"
+require_relative "../../../lib/stackprof_rs/railtie"
 
 # A small blog with three different ways of being slow. Its database lasts as long as the process.
 class Blog < Rails::Application
