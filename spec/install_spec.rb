@@ -27,7 +27,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", "built.gem", **options)
   end
 
-  it "works from a built .gem, and leaves no build folder" do
+  it "works from a built .gem, and leaves no build folder", :cold_build do
     install_built_gem
     succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
     expect(succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "report", "profile.pb.gz")).to include("Object#work")
@@ -50,7 +50,8 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
     bundle("install", env: env.merge("CARGO_TARGET_DIR" => target))
     bundle("exec", "stackprof-rs", "run", "-o", "run.pb.gz", "--", "ruby", "-e", program)
-    bundle("exec", "ruby", "-rstackprof_rs", "-e", "Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }")
+    script = "require 'stackprof_rs'; Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }"
+    bundle("exec", "ruby", "-e", script)
     %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }
   end
 

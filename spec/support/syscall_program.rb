@@ -6,8 +6,8 @@ require "socket"
 
 # Work whose system calls are the same in every run, for strace and the tracer to watch in turn.
 module SyscallProgram
-  # Resolved now, because Ruby 3.3 does that in a thread.
-  LOOPBACK = Addrinfo.tcp("127.0.0.1", 0)
+  # Not resolved, because Ruby 3.3 does that in a thread, which ends when it will.
+  LOOPBACK = Addrinfo.new([Socket::AF_INET, 0, 127, 0, 0, 1].pack("SnC4x8"), :INET, :STREAM)
 
   module_function
 
