@@ -55,6 +55,8 @@ module Work
     rescue SystemCallError
       false
     end
-    { descriptors: Dir.children("/proc/self/fd").size, timers:, samplers: }
+    # The sampler's thread opens files in /proc for a moment.
+    descriptors = Array.new(5) { sleep(0.001) && Dir.children("/proc/self/fd").size }.min
+    { descriptors:, timers:, samplers: }
   end
 end
