@@ -48,13 +48,13 @@ RSpec.describe "Heavy use" do
       windows = lambda do |count|
         count.times do |window|
           Profiler.with_labels(request: rand.to_s * 50) { eval("Class.new { def run = burn(0.002) }.new.run", nil, "#{rand}.rb") }
-          recorder.serialize!
+          recorder.serialize!.clear
         end
         2.times { GC.start }
         resident_mib
       end
-      warm = windows.call(1000)
-      answer windows.call(1000) - warm
+      # A leak shows in every round; the allocator's steps do not.
+      answer Array.new(3) { windows.call(1000) }.each_cons(2).map { |before, after| after - before }.min
     RUBY
     expect(growth).to be < 3
   end
