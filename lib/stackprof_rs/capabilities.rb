@@ -3,31 +3,32 @@
 module StackprofRs
   # What stands in the way of each feature here, and how to remove it.
   module Capabilities
-    BUILT = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters
-               syscalls allocations heap].freeze
-    NOT_BUILT = Options::UNSUPPORTED
-    NOT_BUILT_REASON = "not in this release"
+    NAMES = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters
+               syscalls scheduler kernel_events allocations heap native].freeze
+    ANY_TRACEPOINT = "sched:sched_switch"
 
     class << self
       # nil where nothing does.
       def obstacles
-        return (BUILT + NOT_BUILT).to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
+        return NAMES.to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
 
         machine = Native.machine
-        built = { **of_kernel(machine), **of_ruby(machine), **by_trial, **MemorySupport.obstacles }
-        { **built, **NOT_BUILT.to_h { |name| [name, NOT_BUILT_REASON] } }
+        { **of_kernel(machine), **of_ruby(machine), **by_trial, **MemorySupport.obstacles, native: nil }
       end
 
       private
 
       def by_trial
         counter = Collector.start(measure_overhead: false).stop
-        { hardware_counters: counter.unavailable[:instruction_count], syscalls: to_tracing }
+        { hardware_counters: counter.unavailable[:instruction_count], syscalls: refusal { Injector.new.run { nil } },
+          scheduler: refusal { KernelEvents.sources(true, []) },
+          kernel_events: refusal { KernelEvents.sources(false, [ANY_TRACEPOINT]) } }
       end
 
-      def to_tracing
-        Injector.new.run { nil }
-      rescue Error => e
+      def refusal
+        yield
+        nil
+      rescue Error, ArgumentError => e
         e.message
       end
 

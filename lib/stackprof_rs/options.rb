@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "kernel_events"
 require_relative "memory_support"
 
 module StackprofRs
@@ -7,19 +8,20 @@ module StackprofRs
   class Options
     DEFAULTS = {
       frequency: 997, threads: :all, signals: true, syscalls: false, max_depth: 2048, max_memory: 256 << 20,
-      allocations: false, heap: false, out: nil, metadata: {}.freeze
+      allocations: false, heap: false, native: false, scheduler: false, kernel_events: [].freeze, out: nil,
+      metadata: {}.freeze
     }.freeze
-    # Accepted only when they are off.
-    UNSUPPORTED = %i[native scheduler kernel_events].freeze
-    SAMPLING = %i[frequency threads signals max_depth max_memory syscalls allocations heap].freeze
+    SAMPLING = %i[frequency threads signals max_depth max_memory syscalls allocations heap native scheduler
+                  kernel_events].freeze
     LARGEST = (1 << 31) - 1
+    SWITCH = ["true or false", ->(v) { [true, false, nil].include?(v) }].freeze
     RULES = {
       frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
       threads: [":all or :current", ->(v) { %i[all current].include?(v) }],
       signals: ["true or false", ->(v) { [true, false].include?(v) }],
-      syscalls: ["true or false", ->(v) { [true, false, nil].include?(v) }],
+      syscalls: SWITCH, heap: SWITCH, native: SWITCH, scheduler: SWITCH,
+      kernel_events: [KernelEvents::ACCEPTS, KernelEvents.method(:valid?)],
       allocations: ["true, false or :exact", ->(v) { [true, false, nil, :exact].include?(v) }],
-      heap: ["true or false", ->(v) { [true, false, nil].include?(v) }],
       max_depth: ["an Integer of 3 or more", ->(v) { v.is_a?(Integer) && v >= 3 }],
       max_memory: ["a positive Integer, in bytes", ->(v) { v.is_a?(Integer) && v.positive? }],
       out: ["a path", ->(v) { v.nil? || (Output.path?(v) && !File.path(v).empty?) }],
@@ -36,12 +38,13 @@ module StackprofRs
     end
 
     def initialize(given)
-      given.each { |name, value| UNSUPPORTED.include?(name) ? check_off(name, value) : Options.check(name, value) }
+      given.each { |name, value| Options.check(name, value) }
       @values = DEFAULTS.merge(given)
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
       @signal = signal_from_environment
       Extension.ensure_supported
       MemorySupport.ensure(**@values.slice(:allocations, :heap))
+      @kernel = KernelEvents.sources(*@values.values_at(:scheduler, :kernel_events))
       # Made absolute now, because the program may change its folder.
       @out = @values[:out] && File.absolute_path(@values[:out])
       Output.check(@out) if @out
@@ -59,7 +62,7 @@ module StackprofRs
       syscalls&.start
       frequency, threads, signals, depth, memory = @values.values_at(*SAMPLING)
       settings = [frequency.to_f, threads == :current, signals, [depth, LARGEST].min, [memory, LARGEST << 31].min]
-      subscription.start(settings + memory_settings, @signal)
+      subscription.start([*settings, *memory_settings, @values[:native] == true], @signal, @kernel)
     end
 
     private
@@ -67,12 +70,6 @@ module StackprofRs
     def memory_settings
       allocations, heap = @values.values_at(:allocations, :heap)
       [[true, :exact].include?(allocations), allocations == :exact, heap == true]
-    end
-
-    def check_off(name, value)
-      return if !value || value == []
-
-      raise UnsupportedError, "#{name} is not in this release; leave the option out"
     end
 
     def signal_from_environment

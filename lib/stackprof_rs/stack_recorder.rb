@@ -24,6 +24,9 @@ module StackprofRs
     # Takes the options of `StackprofRs.start`, except `out:`.
     def start(frequency: DEFAULT_FREQUENCY, **options)
       raise ArgumentError, "a StackRecorder takes no out: option; write what serialize returns" if options[:out]
+      if options[:scheduler] || Array(options[:kernel_events]).any?
+        raise ArgumentError, "a StackRecorder keeps no timeline, so it takes no scheduler: or kernel_events:"
+      end
 
       checked = Options.new({ frequency:, **@memory, **options })
       raise Error, "this StackRecorder is already running; stop it first" unless checked.start(@subscription)

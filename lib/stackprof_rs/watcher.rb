@@ -3,7 +3,7 @@
 module StackprofRs
   # Starts the native sampler of calls, which is behind both watches and the middleware.
   module Watcher
-    OPTIONS = %i[frequency signals max_depth max_memory].freeze
+    OPTIONS = %i[frequency signals max_depth max_memory native scheduler kernel_events].freeze
 
     class << self
       def disabled? = !Extension::SUPPORTED || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))

@@ -1,10 +1,13 @@
 //! What the profiler needs from the kernel. Knows nothing of Ruby.
 
 pub mod counters;
+pub mod kernel;
+pub mod perf;
 pub mod procfs;
 #[allow(unsafe_code)]
 pub mod sys;
 pub mod tracer;
+pub mod unwind;
 
 /// The kernel's id of a thread.
 pub type Tid = i32;

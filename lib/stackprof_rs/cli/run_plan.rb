@@ -38,7 +38,8 @@ module StackprofRs
       end
 
       def to_environment
-        fields = [@out, @folder, *options.values_at(*Options::SAMPLING), *options[:metadata].to_a.flatten]
+        texts = options.values_at(*Options::SAMPLING).map { |value| Array(value).join(",") }
+        fields = [@out, @folder, *texts, *options[:metadata].to_a.flatten]
         { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(","), WITHIN_VARIABLE => within&.join(" ") }
       end
 

@@ -14,7 +14,8 @@ module StackprofRs
           case name
           when :frequency, :max_depth then number(text) || text
           when :threads then text.to_sym
-          when :signals, :syscalls, :heap then BOOLEANS.fetch(text, text)
+          when :signals, :syscalls, :heap, :native, :scheduler then BOOLEANS.fetch(text, text)
+          when :kernel_events then text.scrub.split(/[\s,]+/).reject(&:empty?)
           when :allocations then ALLOCATIONS.fetch(text, text)
           else size(text) || text
           end
@@ -44,11 +45,12 @@ module StackprofRs
         parser.on("-F", "--frequency HZ", "Samples a second per running thread (997)") { set(:frequency, _1) }
         parser.on("--threads WHICH", "all, or current for the main thread alone (all)") { set(:threads, _1) }
         parser.on("--[no-]signals", "Without signals, sampling is less exact") { options[:signals] = _1 }
-        parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
+        parser.on("--[no-]native", "Show C frames under Ruby's") { options[:native] = _1 }
         parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }
         parser.on("--max-memory SIZE", "Per process; past it, detail is dropped (256MiB)") { set(:max_memory, _1) }
         parser.on("--metadata KEY=VALUE", "Stored with the profile; may be repeated") { add_metadata(_1) }
         define_memory(parser)
+        define_timeline(parser)
       end
 
       private
@@ -57,6 +59,14 @@ module StackprofRs
         parser.on("--allocations[=exact]", "Estimate allocations, or count all") { set(:allocations, _1 || "true") }
         parser.on("--no-allocations", "The default") { options[:allocations] = false }
         parser.on("--[no-]heap", "Record the objects still alive at exit") { options[:heap] = _1 }
+      end
+
+      def define_timeline(parser)
+        parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
+        parser.on("--[no-]scheduler", "Put turns on and off a CPU on the timeline") { options[:scheduler] = _1 }
+        parser.on("--kernel-events LIST", "Tracepoints, such as block:block_rq_issue; needs root") do |list|
+          options[:kernel_events] = [*options[:kernel_events], *SamplingFlags.parse(:kernel_events, list)]
+        end
       end
 
       def set(name, text)

@@ -37,7 +37,7 @@ module StackprofRs
       }.freeze
       # Each is read like the flag of `run` that is named.
       LIKE_FLAGS = { max_bytes: :max_memory, allocations: :signals, heap: :signals, budget: :frequency,
-                     **Watcher::OPTIONS.to_h { [_1, _1] } }.freeze
+                     **%i[frequency signals max_depth max_memory].to_h { [_1, _1] } }.freeze
 
       class << self
         def from_environment

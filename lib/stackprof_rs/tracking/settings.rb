@@ -9,7 +9,8 @@ module StackprofRs
       DEFAULTS = {
         slower_than: 0.5, path: "tmp/profiles", keep: 200, max_bytes: 256 << 20, max_per_minute: 120, ignore: [].freeze,
         on_capture: nil, spans: true, counters: false, mount_at: "/profiler", authorize: nil,
-        allocations: false, heap: false, frequency: 250, signals: true, max_depth: 2048, max_memory: 4 << 20
+        allocations: false, heap: false, frequency: 250, signals: true, max_depth: 2048, max_memory: 4 << 20,
+        native: false, scheduler: false, kernel_events: [].freeze
       }.freeze
       MEMORY = %i[allocations heap].freeze
       COUNT = ["a positive Integer", ->(v) { v.is_a?(Integer) && v.positive? }].freeze
@@ -41,7 +42,16 @@ module StackprofRs
         @slower_than_ns = Duration.ns(@slower_than)
       end
 
-      def sampling = { frequency:, signals:, max_depth:, max_memory: }
+      def sampling = { frequency:, signals:, max_depth:, max_memory:, native: }
+
+      # Those of the timeline's options that this process allows. The app runs all the same.
+      def kernel
+        @kernel ||= { scheduler:, kernel_events: }.select do |name, wanted|
+          Options.new({ name => wanted })
+        rescue Error, ArgumentError => e
+          Log.error(e.message)
+        end
+      end
 
       # Those of the memory options that are on and that this process allows. The app runs all the same.
       def memory

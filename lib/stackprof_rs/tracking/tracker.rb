@@ -28,7 +28,7 @@ module StackprofRs
         return if Unit.current || !Native.home_ractor?
 
         watcher = start
-        watcher = Watcher.start(0, Options.new({ **settings.sampling, frequency: CLOSE_FREQUENCY })) if closely
+        watcher = new_watcher(0, frequency: CLOSE_FREQUENCY) if closely
         # Its body was never closed, so nobody knows when it ended.
         Thread.current[LAST_UNIT]&.abandon
         scope = Native.free_scope(watcher.id) or return
@@ -39,7 +39,7 @@ module StackprofRs
         archive.start(settings)
         @watcher || @mutex.synchronize do
           Notifications.subscribe(self, spans: settings.spans)
-          @watcher ||= Watcher.start(settings.usual_threshold_ns, Options.new(settings.sampling))
+          @watcher ||= new_watcher(settings.usual_threshold_ns)
         end
       end
 
@@ -65,6 +65,10 @@ module StackprofRs
       end
 
       private
+
+      def new_watcher(shortest_call_ns, **options)
+        Watcher.start(shortest_call_ns, Options.new({ **settings.sampling, **settings.kernel, **options }))
+      end
 
       def refill
         now = Tracking.now

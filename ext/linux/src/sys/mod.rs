@@ -2,21 +2,26 @@
 
 pub mod clock;
 mod cpu_timer;
+mod detached_mount;
 pub(crate) mod helper_process;
 mod mapped;
 pub mod own_work;
 mod perf_descriptor;
 mod perf_group;
+mod perf_ring;
 pub mod process;
 pub(crate) mod ptrace;
+pub mod signal_context;
 mod task_clock;
 pub mod tick_signal;
 mod usage;
 mod wakeup;
 
 pub use cpu_timer::CpuTimer;
+pub use detached_mount::mount_detached;
 pub use mapped::{MappedVec, OutOfMemory};
 pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};
+pub use perf_ring::{PerfRing, open_perf_event};
 pub use task_clock::TaskClock;
 pub use usage::Usage;
 pub use wakeup::Wakeup;

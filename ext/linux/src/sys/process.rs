@@ -21,6 +21,11 @@ pub fn current_tid() -> Tid {
     unsafe { libc::syscall(libc::SYS_gettid) as Tid }
 }
 
+pub fn current_cpu() -> Option<u32> {
+    // SAFETY: takes no arguments.
+    unsafe { libc::sched_getcpu() }.try_into().ok()
+}
+
 /// For code that interrupts the host between a failed call and its reading `errno`.
 #[inline]
 pub fn keep_errno<T>(work: impl FnOnce() -> T) -> T {

@@ -2,6 +2,7 @@
 
 pub mod firefox;
 pub mod folded;
+pub mod gmon;
 mod gzip;
 pub mod html;
 mod limits;

@@ -1,5 +1,7 @@
 //! The profile: the one value that every source produces and every format consumes.
 
+mod event_format;
+mod kernel;
 mod labels;
 mod origin;
 mod samples;
@@ -10,6 +12,8 @@ mod validate;
 use std::collections::BTreeMap;
 
 use crate::{Interner, OrderedMap};
+pub use event_format::{COMMON_BYTES, EventFormat, FieldValue, MAX_EVENT_BYTES};
+pub use kernel::{KERNEL_SPAN, SCHEDULER_SPAN, Turn, kernel_attributes};
 pub use labels::{
     BASELINE_LABEL, LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL,
 };
@@ -29,6 +33,8 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub samples: Samples,
     pub spans: Vec<Span>,
+    /// Of the tracepoints among the spans.
+    pub event_formats: Vec<EventFormat>,
     pub window: Window,
     pub stats: Stats,
     pub pid: Option<u32>,
@@ -159,7 +165,11 @@ impl Profile {
 
     /// Its `name` attribute, or else its kind.
     pub fn caption_of<'a>(&'a self, span: &'a Span) -> &'a str {
-        self.label_sets.get(span.attributes).iter().find(|(name, _)| name == "name").map_or(&span.kind, |(_, it)| it)
+        self.attribute_of(span, "name").unwrap_or(&span.kind)
+    }
+
+    pub fn attribute_of(&self, span: &Span, name: &str) -> Option<&str> {
+        self.label_sets.get(span.attributes).iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
     /// Whether it is one profile less another.

@@ -36,6 +36,7 @@ pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
     let mut target = Target::new(Profile {
         metrics: profile.metrics.clone(),
         default_metric: profile.default_metric,
+        event_formats: profile.event_formats.clone(),
         window: profile.window,
         stats: profile.stats.clone(),
         pid: profile.pid,

@@ -1,8 +1,8 @@
 //! Several profiles as one, in time that grows with their sum.
 
 use super::copy::{Copier, Target};
-use crate::Interner;
 use crate::model::{Metric, Profile, Sample, Stats, Window};
+use crate::{Interner, OrderedMap};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Mismatch {
@@ -20,7 +20,9 @@ pub fn merge(first: &Profile, others: &[&Profile]) -> Result<Profile, Mismatch> 
         return Err(Mismatch::Difference);
     }
     let window = joint_window(&profiles);
-    let mut target = Target::new(Profile { window, ..joint_header(first, others)? });
+    let formats = profiles.iter().flat_map(|profile| &profile.event_formats).map(|format| (format.full_name(), format));
+    let event_formats = formats.collect::<OrderedMap<_, _>>().into_values().cloned().collect();
+    let mut target = Target::new(Profile { window, event_formats, ..joint_header(first, others)? });
     for profile in profiles {
         let (mut copier, columns) = (Copier::new(profile), columns_of(profile, &target.profile.metrics));
         let (shift_ns, mut values) = (shift_ns(profile.window, window), Vec::new());

@@ -6,6 +6,7 @@ use magnus::{Error, IntoValue, RHash, RModule, RString, Ruby, TypedData, Value, 
 use stackprof_linux::sys::own_work::unseen;
 use stackprof_profile::model::Profile;
 
+use super::kernel::KernelSources;
 use super::profile::{NativeProfile, encode};
 use super::trace::NativeTrace;
 use super::{error, json, symbol_hash};
@@ -16,8 +17,8 @@ use crate::vm;
 struct Subscription(Handle, Option<Threads>);
 
 /// Frequency, whether only the calling thread, signals, the deepest stack, the memory limit, and whether to count
-/// allocations, to count each one, and to follow the heap.
-type Settings = (f64, bool, bool, usize, usize, bool, bool, bool);
+/// allocations, to count each one, to follow the heap, and to take native frames.
+type Settings = (f64, bool, bool, usize, usize, bool, bool, bool, bool);
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Subscription", ruby.class_object())?;
@@ -27,7 +28,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("watcher", function!(Subscription::watcher, 1))?;
     class.define_method("id", method!(|this: &Subscription| this.0.id(), 0))?;
     class.define_method("close", method!(Subscription::close, 0))?;
-    class.define_method("start", method!(Subscription::start, 2))?;
+    class.define_method("start", method!(Subscription::start, 3))?;
     class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.stop(ruby)), 0))?;
     class
         .define_method("running?", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.is_running(ruby)), 0))?;
@@ -55,14 +56,22 @@ impl Subscription {
     }
 
     /// False if it is already running.
-    fn start(ruby: &Ruby, this: &Self, settings: Settings, signal: Option<i32>) -> Result<bool, Error> {
-        let (frequency_hz, only_this_thread, signals, max_depth, max_memory, allocations, exact, heap) = settings;
+    fn start(
+        ruby: &Ruby,
+        this: &Self,
+        settings: Settings,
+        signal: Option<i32>,
+        kernel: Option<&KernelSources>,
+    ) -> Result<bool, Error> {
+        let (frequency_hz, only_this_thread, signals, max_depth, max_memory, allocations, exact, heap, native) =
+            settings;
         let counting = if exact { Counting::Exact } else { Counting::Estimated };
         let memory = Wanted { allocations: if allocations { counting } else { Counting::Off }, heap };
         let threads = if only_this_thread { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
         let threads = this.1.unwrap_or(threads);
-        let options = Options { frequency_hz, threads, signals, max_depth, max_memory, memory };
-        match unseen(|| this.0.start(ruby, options, signal)) {
+        let options = Options { frequency_hz, threads, signals, max_depth, max_memory, memory, native };
+        let kernel = kernel.map_or_else(Vec::new, |sources| sources.0.clone());
+        match unseen(|| this.0.start(ruby, options, kernel, signal)) {
             Ok(()) => Ok(true),
             Err(StartError::AlreadyRunning) => Ok(false),
             Err(StartError::Ruby(raised)) => Err(raised),

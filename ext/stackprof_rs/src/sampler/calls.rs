@@ -182,11 +182,36 @@ impl Calls {
         });
     }
 
-    pub fn offer_span(&mut self, watchers: &Watchers, scope: u64, kind: &str, time: Range<u64>, attributes: &LabelSet) {
+    pub fn offer_span(
+        &mut self,
+        watchers: &Watchers,
+        wants: impl Fn(&Subscription) -> bool,
+        scope: u64,
+        kind: &str,
+        time: Range<u64>,
+        attributes: &LabelSet,
+    ) {
         self.each(watchers, scope, time.end, |call, watcher| {
-            let start_ns = time.start.max(call.start.wall_ns);
-            let Gathered { recorder, row, .. } = call.gather(watcher);
-            recorder.add_span(*row, kind, start_ns, time.end, attributes);
+            if wants(watcher) {
+                let start_ns = time.start.max(call.start.wall_ns);
+                let Gathered { recorder, row, .. } = call.gather(watcher);
+                recorder.add_span(*row, kind, start_ns, time.end, attributes);
+            }
+        });
+    }
+
+    pub fn lose(
+        &mut self,
+        watchers: &Watchers,
+        wants: impl Fn(&Subscription) -> bool,
+        scope: u64,
+        reason: &str,
+        count: u64,
+    ) {
+        self.each(watchers, scope, u64::MAX, |call, watcher| {
+            if wants(watcher) {
+                call.gather(watcher).recorder.lose(reason, count);
+            }
         });
     }
 

@@ -12,6 +12,7 @@ use stackprof_profile::transform::estimate_gc_spans;
 use super::events::{self, Events};
 use super::flags::{KERNEL_TICK_NS, TIMELINE, WATCHING};
 use super::fork::{self, lock_in_this_process};
+use super::kernel::KernelSource;
 use super::ring::{self, Reader};
 use super::slots::SlotId;
 use super::state::{self, Sampler, reconfigure};
@@ -78,12 +79,18 @@ impl Handle {
         self.read(ruby, |subscription| subscription.phase != Phase::Stopped) == Some(true)
     }
 
-    pub fn start(&self, ruby: &Ruby, options: Options, signal: Option<i32>) -> Result<(), StartError> {
+    pub fn start(
+        &self,
+        ruby: &Ruby,
+        options: Options,
+        kernel: Vec<KernelSource>,
+        signal: Option<i32>,
+    ) -> Result<(), StartError> {
         install(ruby);
         let mut sampler = lock_in_this_process(ruby);
         let knows_all_threads = sampler.follows_all_threads();
         let stopped = sampler.subscriptions.get_mut(&self.id).filter(|s| s.phase == Phase::Stopped);
-        stopped.ok_or(StartError::AlreadyRunning)?.prepare(options);
+        stopped.ok_or(StartError::AlreadyRunning)?.prepare(options, kernel);
         sampler.timers.chosen_signal = signal;
         reconfigure(sampler);
 
@@ -248,10 +255,10 @@ pub(super) fn finish(
     cut: Option<Cut>,
 ) -> (MutexGuard<'static, Sampler>, Option<Taken>) {
     let sampler = settling::name_all(ruby, sampler);
-    let taken = cut.map(|Cut { mut recorder, window, finish_unix_ns }| {
+    let taken = cut.map(|Cut { mut recorder, window, finish_unix_ns, event_formats }| {
         recorder.settle(&sampler.raw);
         let mut profile = recorder.finish(window);
-        profile.pid = Some(sampler.pid);
+        (profile.pid, profile.event_formats) = (Some(sampler.pid), event_formats);
         if !vm::HAS_HARMLESS_GC_HOOKS {
             estimate_gc_spans(&mut profile);
         }

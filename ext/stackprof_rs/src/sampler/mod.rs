@@ -12,6 +12,7 @@ mod flags;
 mod fork;
 mod frame_names;
 mod handle;
+mod kernel;
 mod memory;
 mod notes;
 mod polling;
@@ -31,6 +32,7 @@ pub mod watching;
 
 pub use frame_names::function_of;
 pub use handle::{Handle, StartError, Taken};
+pub use kernel::{Feed, KernelSource};
 use magnus::{RHash, Ruby};
 pub use memory::{Counting, Wanted};
 pub use raw_stacks::label_set;

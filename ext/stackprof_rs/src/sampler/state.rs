@@ -125,6 +125,7 @@ impl Sampler {
     /// Bills a thread that has ended to its recordings, and lets go of it.
     pub fn retire(&mut self, slot: SlotId) {
         self.drain();
+        self.drain_feeds_of(slot, slot.scope.get(), Some(clock::monotonic()));
         if let Some(mut thread) = self.threads.swap_remove(&slot) {
             let clocks = thread.clocks(clock::monotonic());
             self.subscriptions.values_mut().for_each(|subscription| subscription.part(&thread, clocks));
@@ -181,7 +182,7 @@ impl Sampler {
 
     pub fn add_span(&mut self, tid: Tid, scope: u64, kind: &str, time: Range<u64>, attributes: &LabelSet) {
         self.active().for_each(|subscription| subscription.offer_span(tid, kind, time.start, time.end, attributes));
-        self.calls.offer_span(&self.subscriptions, scope, kind, time, attributes);
+        self.calls.offer_span(&self.subscriptions, |_| true, scope, kind, time, attributes);
     }
 
     /// Records the wait that another thread is still in. The caller holds the GVL.
@@ -200,6 +201,9 @@ impl Sampler {
         work: impl FnOnce(&mut Subscription, &[(&Tracked, Clocks)], u64) -> T,
     ) -> Option<T> {
         let now = clock::monotonic();
+        if !self.subscriptions.get(&id)?.kernel.is_empty() {
+            self.drain_feeds(Some(now));
+        }
         let subscription = self.subscriptions.get(&id)?;
         let (phase, threads) = (subscription.phase, subscription.options.threads);
         let mut readings = Vec::new();

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use stackprof_linux::Tid;
 use stackprof_linux::sys::clock;
-use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, Stats, Thread, ThreadId, Window};
+use stackprof_profile::model::{
+    EventFormat, LabelSet, LabelSetId, SampleKey, StackId, Stats, Thread, ThreadId, Window,
+};
 use stackprof_profile::recorder::{Recorder, Settings, ThreadUsage};
 
 use super::flags::{KERNEL_TICK_NS, OVERHEAD_NS};
+use super::kernel::KernelSource;
 use super::memory::{Counting, Ledger, Wanted};
 use super::raw_stacks::RawStacks;
 use super::ring::{Event, Record};
@@ -42,6 +45,7 @@ pub struct Options {
     pub max_depth: usize,
     pub max_memory: usize,
     pub memory: Wanted,
+    pub native: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,11 +87,13 @@ pub struct Cut {
     pub recorder: Recorder,
     pub window: Window,
     pub finish_unix_ns: i64,
+    pub event_formats: Vec<EventFormat>,
 }
 
 #[derive(Clone)]
 pub struct Subscription {
     pub options: Options,
+    pub kernel: Vec<KernelSource>,
     pub phase: Phase,
     pub period_ns: u64,
     pub recorder: Recorder,
@@ -114,6 +120,7 @@ impl Subscription {
             max_depth: 0,
             max_memory: 0,
             memory: Wanted::default(),
+            native: false,
         };
         let settings = Settings {
             timeline,
@@ -125,6 +132,7 @@ impl Subscription {
         };
         let mut subscription = Self {
             options,
+            kernel: Vec::new(),
             phase: Phase::Stopped,
             recorder: Recorder::new(settings),
             ledger: Ledger::default(),
@@ -144,8 +152,8 @@ impl Subscription {
         subscription
     }
 
-    pub fn prepare(&mut self, options: Options) {
-        (self.options, self.phase) = (options, Phase::Starting);
+    pub fn prepare(&mut self, options: Options, kernel: Vec<KernelSource>) {
+        (self.options, self.kernel, self.phase) = (options, kernel, Phase::Starting);
         self.started_at = clock::monotonic();
         self.period_ns = (1e9 / options.frequency_hz) as u64;
         let settings = self.recorder.settings_mut();
@@ -277,7 +285,7 @@ impl Subscription {
         let window = Window { duration_ns: Some(now.saturating_sub(self.window.start_monotonic_ns)), ..self.window };
         self.ledger.note.into_iter().for_each(|note| self.recorder.note(note));
         self.recorder.census = self.ledger.census.take();
-        let cut = Cut { recorder: self.empty(), window, finish_unix_ns: unix_ns };
+        let cut = Cut { recorder: self.empty(), window, finish_unix_ns: unix_ns, event_formats: self.event_formats() };
         self.history.windows += 1;
         self.open_window(now, unix_ns);
         self.phase = phase;

@@ -64,6 +64,7 @@ impl Sampler {
 
     pub fn arm(&mut self, slot: SlotId) {
         let Some(period_ns) = self.period_for(slot.tid()) else { return };
+        self.tune_feeds(slot);
         let outside_calls = self.subscriptions.values().filter(|s| !s.is_watcher());
         slot.period_outside_calls_ns.set(outside_calls.filter_map(|s| s.period_for(slot.tid())).min().unwrap_or(0));
         let Some(thread) = self.threads.get_mut(&slot) else { return };

@@ -6,6 +6,7 @@ use stackprof_profile::model::{StackId, State};
 use stackprof_profile::recorder::Thinner;
 
 use super::flags::KERNEL_TICK_NS;
+use super::kernel::Feed;
 use super::slots::SlotId;
 use super::{ticks, waits};
 use crate::vm::thread::Living;
@@ -32,6 +33,7 @@ pub struct Tracked {
     pub polled: Clocks,
     /// That poll found it waiting.
     pub was_waiting: bool,
+    pub feeds: Vec<Feed>,
     latest: Clocks,
     armed: Option<Arming>,
     cpu_timer: Option<CpuTimer>,
@@ -70,6 +72,7 @@ impl Tracked {
             last_stacks: Default::default(),
             polled: clocks,
             was_waiting: false,
+            feeds: Vec::new(),
             latest: clocks,
             armed: None,
             cpu_timer: None,

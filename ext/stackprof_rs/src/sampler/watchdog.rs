@@ -93,6 +93,7 @@ impl Rounds {
     fn next(&mut self, sampler: &mut Sampler) -> u64 {
         let now = clock::monotonic();
         sampler.drain();
+        sampler.drain_feeds(None);
         if WITHOUT_SIGNALS.get() {
             self.ask_for_sample(sampler, now);
         }

@@ -80,6 +80,9 @@ pub fn leave(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64, always_
             thread.read_preemption();
         }
         sampler.drain();
+        slot.filter(|slot| slot.scope.get() == scope)
+            .into_iter()
+            .for_each(|slot| sampler.drain_feeds_of(slot, scope, Some(now)));
     }
 
     sampler.calls.open -= 1;
@@ -124,7 +127,8 @@ fn profile_of(
         ended: false,
     };
     recorder.close_thread(Some(row), usage);
-    let mut profile = handle::finish(ruby, sampler, Some(Cut { recorder, window, finish_unix_ns: 0 })).1?.profile;
+    let cut = Cut { recorder, window, finish_unix_ns: 0, event_formats: watcher.event_formats() };
+    let mut profile = handle::finish(ruby, sampler, Some(cut)).1?.profile;
     profile.default_metric = profile.metric_index(Metric::WALL)?;
     Some(profile)
 }
@@ -154,6 +158,7 @@ pub(super) fn fiber_switched(ruby: &Ruby) {
         return;
     }
     let (mut sampler, now) = (lock_in_this_process(ruby), clock::monotonic());
+    sampler.drain_feeds_of(slot, leaving, Some(now));
     if let Some(fiber) = sampler.calls.scopes.get_mut(&leaving) {
         fiber.left = Some(Sums::read(slot, now));
     }

@@ -34,6 +34,16 @@ pub struct Extension {
     pub timeline: Vec<u8>,
     #[prost(message, repeated, tag = "11")]
     pub spans: Vec<Span>,
+    #[prost(message, repeated, tag = "12")]
+    pub event_formats: Vec<EventFormat>,
+}
+
+#[derive(Message)]
+pub struct EventFormat {
+    #[prost(string, tag = "1")]
+    pub system: String,
+    #[prost(string, tag = "2")]
+    pub text: String,
 }
 
 #[derive(Message)]

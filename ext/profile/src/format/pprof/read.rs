@@ -11,8 +11,8 @@ use crate::Interner;
 use crate::format::ReadError;
 use crate::format::limits::{check_depth, check_records, check_stacks};
 use crate::model::{
-    Frame, FrameId, Function, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span, StackId, State,
-    Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
+    EventFormat, Frame, FrameId, Function, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span,
+    StackId, State, Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
 };
 
 /// One byte names a location, which holds a frame for each inlined call: a small file could ask for endless work.
@@ -185,6 +185,10 @@ impl Reader {
         self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, lost, notes };
         self.profile.metadata = serde_json::from_str(&extension.metadata_json).map_err(corrupt)?;
         self.profile.samples = split_by_time(sums, &extension.timeline, start_monotonic_ns)?;
+        for format in &extension.event_formats {
+            let format = EventFormat::parse(&format.system, &format.text);
+            self.profile.event_formats.push(format.ok_or_else(|| corrupt("a tracepoint's format is not understood"))?);
+        }
         for span in &extension.spans {
             let name = span.thread_name.map(|name| self.strings.get(name)).transpose()?.map(Into::into);
             let attributes = self.labels(&span.attributes)?;

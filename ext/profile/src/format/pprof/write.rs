@@ -134,5 +134,8 @@ fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> 
         metadata_json: serde_json::Value::from(profile.metadata.clone()).to_string(),
         timeline,
         spans: spans.collect(),
+        event_formats: (profile.event_formats.iter())
+            .map(|format| extension::EventFormat { system: format.system().into(), text: format.text().into() })
+            .collect(),
     }
 }

@@ -1,0 +1,1 @@
+//! Sampling other processes through perf.

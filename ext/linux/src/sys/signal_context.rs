@@ -1,0 +1,1 @@
+//! The registers and stack of the code that a signal interrupted.

@@ -1,0 +1,1 @@
+//! Native stacks and their symbols.

@@ -1,0 +1,1 @@
+//! gprof's `gmon.out`.

@@ -1,0 +1,22 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # The `scheduler:` and `kernel_events:` options.
+  module KernelEvents
+    NAME = /\A[\w-]{1,128}:[\w-]{1,128}\z/
+    # Each takes half a MiB for each thread.
+    MOST = 32
+    ACCEPTS = %(an Array of up to #{MOST} tracepoints, such as "block:block_rq_issue").freeze
+
+    class << self
+      def valid?(value) = !value || (value.is_a?(Array) && value.size <= MOST && value.all? { NAME.match?(_1.to_s.b) })
+
+      # Nil if there are none. Raises unless this process may record them all.
+      def sources(scheduler, names)
+        tracepoints = (names || []).map { |name| name.to_s.b.split(":") }.uniq
+        Native::KernelSources.new(scheduler == true, tracepoints) if scheduler || tracepoints.any?
+      end
+    end
+  end
+  private_constant :KernelEvents
+end
