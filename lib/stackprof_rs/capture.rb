@@ -32,6 +32,9 @@ module StackprofRs
     # Seconds by state, which add up to `elapsed`. Nil if the thread could not be sampled.
     def breakdown = Native.wall_by_state(native)&.transform_values { |wall_ns| wall_ns / 1e9 }
 
+    # Seconds of `elapsed` that it was runnable without a CPU. Nil without `scheduler: true`.
+    def preempted = Native.preempted_ns(native)&.fdiv(1_000_000_000)
+
     # Where most of the time went, such as "290 ms blocked in PaymentClient#charge".
     def cause = Native.cause(native)
 

@@ -6,9 +6,9 @@ module StackprofRs
     # The Profile method that writes each format.
     WRITERS = {
       pprof: :to_pprof, html: :to_html, folded: :to_folded, text: :to_s, markdown: :to_markdown, tef: :to_tef,
-      firefox: :to_firefox, stackprof: :to_stackprof
+      firefox: :to_firefox, trace_dat: :to_trace_dat, stackprof: :to_stackprof
     }.freeze
-    # Longest first. Some have no writer yet, and must not get pprof under their name.
+    # Longest first.
     EXTENSIONS = {
       ".firefox.json.gz" => :firefox, ".firefox.json" => :firefox, ".folded" => :folded, ".pb.gz" => :pprof,
       ".pprof" => :pprof, ".dump" => :stackprof, ".html" => :html, ".json" => :tef, ".dat" => :trace_dat,
@@ -18,7 +18,7 @@ module StackprofRs
     class << self
       def extension(path) = EXTENSIONS.each_key.find { |known| path.b.downcase.end_with?(known) }
 
-      def writable_extensions = EXTENSIONS.select { |_, format| WRITERS.key?(format) }.keys
+      def writable_extensions = EXTENSIONS.keys
 
       # Whether `Profile.read` takes what `write` puts under that name.
       def readable?(path) = %i[to_pprof to_folded to_stackprof].include?(writer(nil, path))
@@ -27,11 +27,7 @@ module StackprofRs
         format ||= EXTENSIONS.fetch(path && extension(path), :pprof)
         format = format.to_sym if format.is_a?(String)
         WRITERS.fetch(format) do
-          unless EXTENSIONS.value?(format)
-            raise ArgumentError, "format must be one of #{WRITERS.keys.join(", ")}, not #{format.inspect}"
-          end
-
-          raise UnsupportedError, "this release cannot write the #{format} format; use .pb.gz or .html"
+          raise ArgumentError, "format must be one of #{WRITERS.keys.join(", ")}, not #{format.inspect}"
         end
       end
 

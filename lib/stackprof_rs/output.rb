@@ -24,13 +24,14 @@ module StackprofRs
         explaining(path) { special?(path) ? check_replaceable(path) : beside(path) { nil } }
       end
 
-      def write(path, bytes, profile)
+      # `content` is bytes, or something that can also write itself to a file.
+      def write(path, content, profile)
         explaining(path, profile) do
-          next File.binwrite(path, bytes) if special?(path)
+          next File.binwrite(path, content.to_s) if special?(path)
 
           beside(path) do |file, target|
             file.chmod(File.stat(target).mode) if File.exist?(target)
-            file.write(bytes)
+            content.is_a?(String) ? file.write(content) : content.write_to(file)
             file.fsync
             File.rename(file.path, target)
           end

@@ -3,6 +3,7 @@
 require_relative "profile/records"
 require_relative "profile/input"
 require_relative "profile/choice"
+require_relative "profile/trace_dat"
 require_relative "profile/writers"
 
 module StackprofRs

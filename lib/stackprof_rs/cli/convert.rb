@@ -17,6 +17,8 @@ module StackprofRs
             .folded                  folded stacks, for flamegraph.pl and speedscope
             .json                    Chrome trace events, for Perfetto
             .firefox.json[.gz]       the Firefox Profiler
+            .dat                     trace-cmd and KernelShark
+            .dump                    StackProf
             .txt, .md                the report
       TEXT
 
@@ -25,6 +27,8 @@ module StackprofRs
       def define_options(parser)
         define_format(parser)
         define_metric(parser)
+        parser.on("--file-version N", OptionParser::DecimalInteger, "Of a .dat: 7 or 6 (7)") { @options[:version] = _1 }
+        parser.on("--compression NAME", "Of a .dat in version 7: zstd or none (zstd)") { @options[:compression] = _1 }
         @filters.define(parser)
       end
 
@@ -33,6 +37,10 @@ module StackprofRs
 
         source, target = files
         check_target(target)
+        if @options.slice(:version, :compression).any? && Formats.writer(@format, target) != :to_trace_dat
+          raise ArgumentError, "--file-version and --compression are for .dat files"
+        end
+
         write(read(source), target, title_of([source]))
         0
       end

@@ -10,6 +10,7 @@ module StackprofRs
       STREAM = "-"
       # Files are merged so many at a time, since each has its own copy of the names and stacks.
       BATCH = 64
+      BINARY = %i[to_pprof to_trace_dat to_stackprof].freeze
       FILES = <<~TEXT
         A profile is any pprof file, folded stacks or StackProf dump, gzipped or not, a folder
         of them, or - for standard input.
@@ -108,9 +109,9 @@ module StackprofRs
           raise ArgumentError, "the name #{target} gives no format; use --format, or one of " \
                                "#{Formats.writable_extensions.sort.join(" ")}"
         end
-        return unless Formats.writer(@format, target) == :to_pprof && target == STREAM && $stdout.tty?
+        return unless BINARY.include?(Formats.writer(@format, target)) && target == STREAM && $stdout.tty?
 
-        raise ArgumentError, "pprof is binary; send it to a file or a pipe"
+        raise ArgumentError, "#{@format} is binary; send it to a file or a pipe"
       end
 
       def names_a_format?(target)

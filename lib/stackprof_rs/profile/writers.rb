@@ -10,8 +10,9 @@ module StackprofRs
 
       name = path || (target.path if target.respond_to?(:path))
       writer = Formats.writer(format, name)
-      bytes = public_send(writer, **Formats.options(writer, name, format_options))
-      path ? Output.write(path, bytes, self) : Output.write_io(target, bytes, self)
+      options = Formats.options(writer, name, format_options)
+      content = writer == :to_trace_dat ? TraceDat.new(@native, **options) : public_send(writer, **options)
+      path ? Output.write(path, content, self) : Output.write_io(target, content.to_s, self)
       self
     end
 
@@ -34,6 +35,9 @@ module StackprofRs
       bytes = @native.to_firefox(timeline_metric(metric, "firefox"), gzip)
       gzip ? bytes : bytes.force_encoding(Encoding::UTF_8)
     end
+
+    # Bytes for trace-cmd and KernelShark. Version 7 is compressed with :zstd, unless it is told :none.
+    def to_trace_dat(version: 7, compression: nil) = TraceDat.new(@native, version:, compression:).to_s
 
     # StackProf's result in Marshal's format. Each of its samples stands for one interval of the metric.
     def to_stackprof(metric: nil, raw: true)

@@ -11,6 +11,7 @@ pub mod slow_call;
 pub mod stackprof;
 pub mod tef;
 pub mod text;
+pub mod trace_dat;
 mod wording;
 
 use std::borrow::Cow;
@@ -43,7 +44,8 @@ pub enum ReadError {
 }
 
 /// What people are likely to try, by its first bytes.
-const OTHER_FILES: [(&[u8], &str); 7] = [
+const OTHER_FILES: [(&[u8], &str); 8] = [
+    (b"\x17\x08\x44tracing", "a trace.dat; open it with `trace-cmd report` or KernelShark"),
     (b"\x28\xb5\x2f\xfd", "packed with zstd; unpack it with `zstd -d`"),
     (b"\x04\x22\x4d\x18", "packed with LZ4; unpack it with `lz4 -d`"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),

@@ -6,11 +6,13 @@ use std::hash::Hash;
 
 use super::wording::{duration, printable};
 use crate::OrderedMap;
-use crate::model::{Frame, Function, Metric, Origin, Profile, StackId, State, short_path};
+use crate::model::{Frame, Function, Metric, Origin, Profile, StackId, State, Turn, short_path};
 
 const LINES_SHOWN: usize = 6;
 /// A function with less of its state's time than this is not the whole cause.
 const MOST_OF_IT: f64 = 0.75;
+/// Preemption for less of the call than this is no part of its cause.
+const NOTABLE: f64 = 0.2;
 const OWN_GEM: Origin = Origin::Gem("stackprof_rs");
 
 /// Wall time with one state, one blamed line and one leaf.
@@ -82,8 +84,21 @@ impl<'a> SlowCall<'a> {
         ranked(self.parts.iter().map(|part| (part.state, part.wall_ns)))
     }
 
-    /// The state with the most time, and where most of that went. `None` if there is no time at all.
+    /// Time runnable without a CPU. `None` unless the scheduler was recorded.
+    pub fn preempted_ns(&self) -> Option<i128> {
+        let turns = self.profile.spans.iter().filter_map(|span| Some((self.profile.turn_of(span)?, span.duration_ns)));
+        turns.map(|(turn, ns)| if turn == Turn::Preempted { i128::from(ns) } else { 0 }).reduce(|sum, ns| sum + ns)
+    }
+
+    /// Where most of the time went, and how much of it was for want of a CPU if that matters.
     pub fn cause(&self) -> Option<String> {
+        let (cause, total_ns) = (self.main_state()?, self.parts.iter().map(|part| part.wall_ns).sum::<i128>());
+        let preempted_ns = self.preempted_ns().filter(|&ns| ns as f64 >= NOTABLE * total_ns as f64);
+        Some(preempted_ns.map_or(cause.clone(), |ns| format!("{cause}; {} preempted", rounded(ns))))
+    }
+
+    /// The state with the most time, and where most of that went. `None` if there is no time at all.
+    fn main_state(&self) -> Option<String> {
         let &(state, state_ns) = self.states().first()?;
         let in_state = self.parts.iter().filter(|part| part.state == state);
         let &(name, own_ns) = ranked(in_state.map(|part| (&self.function(part.line).name, part.wall_ns))).first()?;
@@ -127,6 +142,9 @@ impl Display for Report<'_> {
             .collect();
         if !split.is_empty() {
             write!(out, "\n  {}", split.join(", "))?;
+        }
+        if let Some(ns) = self.call.preempted_ns().filter(|_| total > 0) {
+            write!(out, "\n  of which runnable without a CPU: {} ({:.0}%)", rounded(ns), share(ns))?;
         }
         let lines = ranked(self.call.parts.iter().map(|part| ((part.state, part.line), part.wall_ns)));
         for &((state, line), ns) in lines.iter().take(LINES_SHOWN).filter(|&&(_, ns)| share(ns) >= 1.0) {

@@ -145,7 +145,7 @@ export function spansCard() {
       `span ${kind} ${caption}`,
       () => choose({ view: "timeline", query: caption }),
       figure(ns, duration(ns), whole),
-      el("span", { class: "tag", style: `background: ${spanColor(kind)}` }, kind),
+      el("span", { class: "tag", style: `background: ${spanColor(kind, caption)}` }, kind),
       el("span", { class: "name", title: caption }, caption !== kind && caption),
       el("span", { class: "muted" }, `${amount(count, "count")} ×`),
     ),

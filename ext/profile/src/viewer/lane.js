@@ -31,7 +31,9 @@ export class Lane {
   /** @param {number} thread @param {LaneSpan[]} own Its spans. */
   constructor(thread, own) {
     this.thread = thread;
-    this.spanRows = inRows(own);
+    // The scheduler's spans tile the time, and nest in nothing.
+    const turns = own.filter(({ kind }) => kind === "scheduler");
+    this.spanRows = [...(turns.length > 0 ? [turns] : []), ...inRows(own.filter(({ kind }) => kind !== "scheduler"))];
     this.workNs = this.depth = 0;
     const [shape, wall] = [callShape(), samples.values[metricNamed("wall")]];
     const marks = visibility();
@@ -158,7 +160,7 @@ export class Lane {
         const isFaded = !!test && !test(span.caption) && !test(span.kind);
         surface.box(
           box,
-          spanColor(span.kind),
+          spanColor(span.kind, span.caption),
           span.caption,
           isFaded,
           box.width > 100 ? duration(span.end - span.start) : "",

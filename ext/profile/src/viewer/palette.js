@@ -55,8 +55,17 @@ export function changeColor(change) {
   return `hsl(${hue} ${(chosen.isDark ? 68 : 92) * strength}% ${lightness}%)`;
 }
 
-/** @param {string} kind */
-export function spanColor(kind) {
+/** Hue and saturation. Only a thread that is kept from a CPU stands out. @type {Map<string, number[]>} */
+const TURN_TINTS = new Map([
+  ["on CPU", [135, 30]],
+  ["preempted", [4, 100]],
+  ["asleep", [0, 0]],
+]);
+
+/** @param {string} kind @param {string} caption */
+export function spanColor(kind, caption) {
+  const turn = kind === "scheduler" && TURN_TINTS.get(caption);
+  if (turn) return tint(turn[0], turn[1], 1);
   return tint(SPAN_HUES.get(kind) ?? 360 * scatter(kind), 68, 0.6);
 }
 

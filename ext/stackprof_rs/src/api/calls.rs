@@ -45,6 +45,10 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     })?;
     native.define_singleton_method("enter", function!(enter, 2))?;
     native.define_singleton_method("cause", function!(|of: &NativeProfile| Wording::new(of.profile()).cause(), 1))?;
+    native.define_singleton_method(
+        "preempted_ns",
+        function!(|of: &NativeProfile| Wording::new(of.profile()).preempted_ns(), 1),
+    )?;
     native.define_singleton_method("call_report", function!(call_report, 3))?;
     native.define_singleton_method("wall_by_state", function!(wall_by_state, 1))?;
     native.define_singleton_method("leave", function!(leave, 3))?;

@@ -13,6 +13,7 @@ mod rule;
 mod stackprof;
 mod subscription;
 mod trace;
+mod trace_dat;
 mod tracing;
 
 use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
@@ -41,6 +42,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     rule::define(ruby, native)?;
     stackprof::define(ruby, native)?;
     trace::define(ruby, native)?;
+    trace_dat::define(native)?;
     tracing::define(ruby, native)?;
     subscription::define(ruby, native)
 }

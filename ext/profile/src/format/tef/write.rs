@@ -14,7 +14,8 @@ const MOST_SPAN_TRACKS: usize = 32;
 /// Samples without a time are laid end to end on a track of their own, each as long as its value of `metric`.
 pub fn write(profile: &Profile, metric: usize) -> String {
     let mut writer = Writer { profile, events: EventWriter::default(), tracks: 0, tids: Default::default() };
-    writer.events.name_process(profile.pid.unwrap_or(0), "Ruby");
+    let command = profile.metadata.get("command").and_then(Value::as_str);
+    writer.events.name_process(profile.pid.unwrap_or(0), command.unwrap_or("Ruby"));
     for (thread, lane) in profile.threads.iter().zip(lanes(profile)) {
         let name = thread.caption();
         if !lane.slices.is_empty() {
