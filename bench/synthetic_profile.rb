@@ -9,11 +9,14 @@ class SyntheticProfile
   PERIOD_NS = 1_000_000
   VALUES = [1, PERIOD_NS, PERIOD_NS].freeze
 
-  def initialize
+  # With a `depth` of 3, stacks are only their leaves.
+  def initialize(depth: nil)
     @random = Random.new(1)
     @strings = { "" => 0 }
     @trunks = Array.new(50) { calls(20) }
-    @branches = Array.new(2000) { calls(@random.rand(5..40)) + @trunks.sample(random: @random) }
+    @branches = Array.new(2000) do
+      depth ? calls(depth - 3) : calls(@random.rand(5..40)) + @trunks.sample(random: @random)
+    end
     @labels = Array.new(THREADS) do |id|
       { "thread_id" => (100 + id).to_s, "state" => "running" }.map { |pair| field(3, texts(*pair)) }.join
     end

@@ -4,7 +4,7 @@ RSpec.describe StackprofRs do
   def plain_ruby(script) = run_command(RbConfig.ruby, "-w", "-I#{ROOT}/lib", "-e", script)
 
   it "gives a reason for each capability that it lacks" do
-    expect(Profiler.capabilities).to include(sampling: true, gvl: RUBY_VERSION >= "3.2", scheduler: false)
+    expect(Profiler.capabilities).to include(sampling: true, gvl: RUBY_VERSION >= "3.2")
     expect(Profiler.unavailable.keys).to eq(Profiler.capabilities.reject { |_, works| works }.keys)
     expect(Profiler.unavailable.values).to all(be_a(String))
   end

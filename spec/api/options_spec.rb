@@ -24,9 +24,11 @@ RSpec.describe "Options" do
     expect(profile.stats[:requested_frequency]).to eq(99.5)
   end
 
-  it "accepts features that it lacks only when they are off" do
+  it "takes features that are off, and only names that a tracepoint can have" do
     expect(Profiler.profile(allocations: false, heap: false, native: false, kernel_events: []) { 1 }.value).to eq(1)
-    expect { Profiler.start(scheduler: true) }.to raise_error(Profiler::UnsupportedError, /scheduler/)
+    ["sched:sched_switch", ["sched"], ["../a:b"], ["a:b"] * 33].each do |kernel_events|
+      expect { Profiler.start(kernel_events:) }.to raise_error(ArgumentError, /kernel_events must be an Array/)
+    end
   end
 
   it "refuses a STACKPROF_RS_SIGNAL that is no signal" do

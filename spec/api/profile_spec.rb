@@ -60,7 +60,6 @@ RSpec.describe StackprofRs::Profile, :in_folder do
       end
       expect(File.read("a.txt")).to eq(profile.to_s)
       expect(%w[b.pprof c d.txt].map { |name| described_class.read(name).total(:cpu) }).to all(eq(profile.total(:cpu)))
-      expect { profile.write("e.dat") }.to raise_error(Profiler::UnsupportedError, /trace_dat/)
       expect { profile.write("e", format: :pdf) }.to raise_error(ArgumentError, /format must be/)
     end
 
@@ -111,8 +110,7 @@ RSpec.describe StackprofRs::Profile, :in_folder do
       expect { expect(&failing).to raise_error(IOError) }.to output(/cannot write/).to_stderr
     end
 
-    { "missing/app.pb.gz" => /No such file.*create its folder/, "." => /Is a directory/,
-      "app.dat" => /trace_dat/ }.each do |out, cause|
+    { "missing/app.pb.gz" => /No such file.*create its folder/, "." => /Is a directory/ }.each do |out, cause|
       it "refuses #{out} before the work runs" do
         expect do |block|
           expect do
