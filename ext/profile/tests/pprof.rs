@@ -20,7 +20,8 @@ fn meaning(profile: &Profile) -> impl PartialEq + std::fmt::Debug + use<> {
     let (mut timed, mut sums) = (Vec::new(), BTreeMap::<String, [i64; 2]>::new());
     for sample in profile.samples.iter() {
         let frames = profile.stacks.walk(sample.key.stack).map(|frame| profile.stacks.frame(frame));
-        let frames: Vec<_> = frames.map(|f| (&profile.stacks.functions()[f.function as usize], f.line)).collect();
+        let frames: Vec<_> =
+            frames.map(|f| (&profile.stacks.functions()[f.function as usize], f.line, f.address)).collect();
         let key = format!("{frames:?} {:?}", profile.labels_of(sample.key));
         timed.extend(sample.time_ns.map(|time| (key.clone(), time, sample.values.to_vec())));
         sums.entry(key).or_default().iter_mut().zip(sample.values).for_each(|(sum, value)| *sum += value);

@@ -24,7 +24,7 @@ impl Ladder {
 
 impl Source for Ladder {
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
-        Some((StackId(stack.0.checked_sub(1)?), Frame { function: stack.0, line: None }))
+        Some((StackId(stack.0.checked_sub(1)?), Frame::new(stack.0, None)))
     }
 
     fn function(&self, id: FunctionId) -> &Function {

@@ -15,6 +15,7 @@ pub mod signal_context;
 mod task_clock;
 pub mod tick_signal;
 mod usage;
+pub(crate) mod vdso;
 mod wakeup;
 
 pub use cpu_timer::CpuTimer;

@@ -19,7 +19,7 @@ pub use labels::{
 };
 pub use origin::{Origin, short_path};
 pub use samples::{Sample, SampleKey, Samples};
-pub use stacks::{Frame, FrameId, Function, FunctionId, Preorder, StackId, Stacks};
+pub use stacks::{Address, Binary, Frame, FrameId, Function, FunctionId, Preorder, StackId, Stacks};
 pub use text::lossless_text;
 pub use validate::Invalid;
 

@@ -38,6 +38,9 @@ const NATIVE_EXTENSIONS: [&str; 10] = ["c", "cc", "cpp", "cxx", "h", "hpp", "rs"
 
 impl Function {
     pub fn origin(&self) -> Origin<'_> {
+        if self.binary.is_some() {
+            return Origin::Native;
+        }
         let Some(file) = self.file.as_deref() else { return origin_of_name(&self.name) };
         let is_native = file.rsplit_once('.').is_some_and(|(_, extension)| NATIVE_EXTENSIONS.contains(&extension));
         if is_native { Origin::Native } else { library_of(file).map_or(Origin::App, |(origin, _)| origin) }
@@ -131,7 +134,7 @@ mod tests {
             ("/usr/local/bundle/bin/puma", Gem("puma"), "/usr/local/bundle/bin/puma"),
             ("/build/ruby/gc.c", Native, "/build/ruby/gc.c"),
         ] {
-            let function = Function { name: "f".into(), file: Some(file.into()), line: None };
+            let function = Function { file: Some(file.into()), ..Function::synthetic("f") };
             assert_eq!((function.origin(), short_path(file, Some("/srv/shop"))), (origin, short), "{file}");
         }
     }

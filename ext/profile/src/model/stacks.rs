@@ -1,16 +1,27 @@
 //! Interned functions and frames, and stacks as a prefix tree: a whole stack is one integer.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use crate::Interner;
+
+/// A program or a library.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Binary {
+    pub path: String,
+    /// In hexadecimal.
+    pub build_id: Option<String>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
     pub name: String,
-    /// None for C functions and synthetic frames.
+    /// None for Ruby's methods in C and synthetic frames.
     pub file: Option<String>,
     /// Where the definition starts.
     pub line: Option<u32>,
+    /// Only native functions have one.
+    pub binary: Option<Arc<Binary>>,
 }
 
 impl Function {
@@ -36,10 +47,34 @@ impl Function {
 pub type FunctionId = u32;
 pub type FrameId = u32;
 
+/// Where a native frame is in its function's binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// As the linker gave it, so that it is the same in every process.
+    pub value: u64,
+    /// The function was inlined into its caller, whose frame has the same value.
+    pub is_inlined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub function: FunctionId,
     pub line: Option<u32>,
+    pub address: Option<Address>,
+}
+
+impl Frame {
+    pub fn new(function: FunctionId, line: Option<u32>) -> Self {
+        Self { function, line, address: None }
+    }
+}
+
+/// A frame is looked up for each call in each sample, so a Ruby frame is hashed as one word.
+impl Hash for Frame {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.function) << 32 | u64::from(self.line.unwrap_or(0)));
+        self.address.iter().for_each(|address| state.write_u64(address.value));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -97,14 +132,14 @@ impl<F: Hash + Eq> Stacks<F> {
     }
 
     pub fn push_call(&mut self, caller: StackId, function: FunctionId, line: Option<u32>) -> StackId {
-        let frame = self.intern_frame(Frame { function, line });
+        let frame = self.intern_frame(Frame::new(function, line));
         self.push(caller, frame)
     }
 
-    /// Like `push_call`, but adds nothing.
-    pub fn find_call(&self, caller: StackId, function: &F, line: Option<u32>) -> Option<StackId> {
+    /// The stack in which `caller` calls `function` at the line and address of `place`. Adds nothing.
+    pub fn find_call(&self, caller: StackId, function: &F, place: Frame) -> Option<StackId> {
         let function = self.functions.get_index_of(function)? as FunctionId;
-        let frame = self.frames.get_index_of(&Frame { function, line })? as FrameId;
+        let frame = self.frames.get_index_of(&Frame { function, ..place })? as FrameId;
         Some(StackId(self.nodes.get_index_of(&Node { caller, frame })? as u32 + 1))
     }
 

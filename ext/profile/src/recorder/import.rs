@@ -99,7 +99,7 @@ impl<'a, S: Source> Importer<'a, S> {
     fn push(&mut self, profile: &mut Profile, caller: StackId, frame: Frame, may_grow: bool) -> Option<StackId> {
         let function = self.source.function(frame.function);
         if !may_grow {
-            return profile.stacks.find_call(caller, function, frame.line);
+            return profile.stacks.find_call(caller, function, frame);
         }
         let copy = *self.frames.entry(frame).or_insert_with(|| {
             let function = profile.stacks.intern_named(function);

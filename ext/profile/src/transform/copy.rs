@@ -31,7 +31,7 @@ impl Target {
 
 pub(super) struct Copier<'a> {
     source: &'a Profile,
-    /// If there are any, these stand in for the source's functions, and frames lose their lines.
+    /// If there are any, these stand in for the source's functions, and frames lose their lines and addresses.
     stand_ins: Option<Vec<&'a Function>>,
     // The copies made so far, by the source's ids.
     functions: Vec<Option<FunctionId>>,
@@ -82,9 +82,11 @@ impl<'a> Copier<'a> {
         }
         let mut copy = self.copy_of(stack).unwrap_or(StackId::EMPTY);
         while let Some((original, frame)) = self.path.pop() {
-            let Frame { function, line } = self.source.stacks.frame(frame);
-            let function = self.function(target, function as usize);
-            copy = target.profile.stacks.push_call(copy, function, line.filter(|_| self.stand_ins.is_none()));
+            let frame = self.source.stacks.frame(frame);
+            let function = self.function(target, frame.function as usize);
+            let frame = if self.stand_ins.is_some() { Frame::new(function, None) } else { Frame { function, ..frame } };
+            let frame = target.profile.stacks.intern_frame(frame);
+            copy = target.profile.stacks.push(copy, frame);
             self.stacks[original.0 as usize] = Some(copy);
         }
         copy

@@ -15,7 +15,8 @@ type SampleParts = (Vec<(usize, Option<u32>)>, u32, Option<usize>, LabelSet, Opt
 
 pub fn profiles() -> impl Strategy<Value = Profile> {
     let line = || prop::option::of(1..1000u32);
-    let function = ("(?s).{0,8}", prop::option::of(".{1,8}"), line());
+    let binary = ("[a-b]", prop::option::of("[0-1]{2}")).prop_map(|(path, build_id)| Binary { path, build_id }.into());
+    let function = ("(?s).{0,8}", prop::option::of(".{1,8}"), line(), prop::option::of(binary));
     let labels = || vec(("[a-c]", ".{0,2}"), 0..2);
     let values = [-5..1i64 << 40, 0..1i64 << 40];
     let sample = (vec((0..4usize, line()), 0..6), 0..3u32, prop::option::of(0..5usize), labels());
@@ -24,7 +25,7 @@ pub fn profiles() -> impl Strategy<Value = Profile> {
     (vec(function, 4), vec(sample, 0..30), vec(span, 0..4), any::<u32>()).prop_map(
         |(functions, samples, spans, pid)| {
             let functions: Vec<_> =
-                functions.into_iter().map(|(name, file, line)| Function { name, file, line }).collect();
+                functions.into_iter().map(|(name, file, line, binary)| Function { name, file, line, binary }).collect();
             let mut profile = profile_of(&functions, samples);
             for (kind, thread, start_ns, duration_ns, attributes) in spans {
                 let attributes = profile.label_sets.intern(&attributes);
@@ -48,13 +49,23 @@ pub fn profile_of(functions: &[Function], samples: Vec<SampleParts>) -> Profile 
     };
     for (calls, thread, state, labels, time_ns, values) in samples {
         let stack = calls.iter().fold(StackId::EMPTY, |caller, &(function, line)| {
+            let address = address_in(&profile.stacks, caller, &functions[function], line);
             let function = profile.stacks.intern_named(&functions[function]);
-            profile.stacks.push_call(caller, function, line)
+            let frame = profile.stacks.intern_frame(Frame { function, line, address });
+            profile.stacks.push(caller, frame)
         });
         let (labels, state) = (profile.label_sets.intern(&labels), state.map(|state| State::ALL[state]));
         profile.samples.push(Sample { key: SampleKey { stack, thread, labels, state }, time_ns, values: &values });
     }
     profile
+}
+
+/// A native call on an odd line is inlined, if its caller is in the same binary.
+fn address_in(stacks: &Stacks<Function>, caller: StackId, function: &Function, line: Option<u32>) -> Option<Address> {
+    let (caller, line) = (stacks.pop(caller).map(|(_, frame)| stacks.frame(frame)), line.unwrap_or(0));
+    let host = caller.filter(|it| line % 2 == 1 && stacks.functions()[it.function as usize].binary == function.binary);
+    let inlined = host.and_then(|host| host.address).map(|address| Address { is_inlined: true, ..address });
+    function.binary.as_ref().map(|_| inlined.unwrap_or(Address { value: u64::from(line) + 1, is_inlined: false }))
 }
 
 pub fn report(profile: &Profile, methods: &[String], style: Style) -> String {

@@ -10,7 +10,7 @@ pub fn function_of(frame: FrameDescription) -> Function {
         Some(owner) => format!("{}{}{label}", without_addresses(owner), if frame.is_singleton { '.' } else { '#' }),
         None => label.into(),
     };
-    Function { name, file: frame.file, line: frame.first_line }
+    Function { name, file: frame.file, line: frame.first_line, binary: None }
 }
 
 /// `#<Class:0x000055d0>::Inner` becomes `#<Class>::Inner`.

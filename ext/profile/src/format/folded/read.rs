@@ -45,7 +45,7 @@ pub fn read(bytes: &[u8]) -> Result<Profile, ReadError> {
             check_depth(depth)?;
             let frame = *frames.entry(name).or_insert_with(|| {
                 let function = profile.stacks.intern_named(&Function::synthetic(name));
-                profile.stacks.intern_frame(Frame { function, line: None })
+                profile.stacks.intern_frame(Frame::new(function, None))
             });
             stack = profile.stacks.push(stack, frame);
         }

@@ -69,14 +69,27 @@ pub struct Label {
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub memory_start: u64,
+    #[prost(uint64, tag = "3")]
+    pub memory_limit: u64,
     #[prost(int64, tag = "5")]
     pub filename: i64,
+    #[prost(int64, tag = "6")]
+    pub build_id: i64,
     #[prost(bool, tag = "7")]
     pub has_functions: bool,
     #[prost(bool, tag = "8")]
     pub has_filenames: bool,
     #[prost(bool, tag = "9")]
     pub has_line_numbers: bool,
+    #[prost(bool, tag = "10")]
+    pub has_inline_frames: bool,
+}
+
+impl Mapping {
+    /// A mapping from 0 to this tells pprof that its addresses are the binary's own, and not a process's.
+    pub const ALL_MEMORY: u64 = u64::MAX;
 }
 
 #[derive(Message)]

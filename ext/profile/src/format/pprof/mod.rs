@@ -2,6 +2,7 @@
 
 mod extension;
 mod fields;
+mod locations;
 mod messages;
 mod read;
 mod strings;

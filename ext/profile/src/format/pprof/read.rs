@@ -5,20 +5,21 @@ use prost::Message;
 
 use super::extension::{self, Extension};
 use super::fields::fields;
+use super::locations::{self, LocationsIn};
 use super::messages::{self, Label, SAMPLE_FIELD, Tables};
 use super::strings::StringsIn;
 use crate::Interner;
 use crate::format::ReadError;
 use crate::format::limits::{check_depth, check_records, check_stacks};
 use crate::model::{
-    EventFormat, Frame, FrameId, Function, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span,
-    StackId, State, Stats, THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
+    EventFormat, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span, StackId, State, Stats,
+    THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
 };
 
 /// One byte names a location, which holds a frame for each inlined call: a small file could ask for endless work.
 const MAX_FRAMES_A_BYTE: usize = 32;
 
-fn corrupt(cause: impl ToString) -> ReadError {
+pub(super) fn corrupt(cause: impl ToString) -> ReadError {
     ReadError::Corrupt(cause.to_string())
 }
 
@@ -30,7 +31,7 @@ pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
         Reader { strings, profile, threads, keys_by_labels, frames_left: MAX_FRAMES_A_BYTE * message.len() };
     reader.header(&tables)?;
 
-    let locations = reader.locations(&tables)?;
+    let locations = locations::read(&tables, &reader.strings, &mut reader.profile.stacks)?;
     let mut sums = Samples::new(reader.profile.metrics.len());
     let mut sample = messages::Sample::default();
     for (_, payload) in fields(message).flatten().filter(|&(number, _)| number == SAMPLE_FIELD) {
@@ -71,14 +72,6 @@ fn decode_tables(message: &[u8], was_gzipped: bool) -> Result<Tables, ReadError>
     }
 }
 
-/// pprof writes 0 for a line that is not known.
-fn known_line(line: i64) -> Option<u32> {
-    u32::try_from(line).ok().filter(|&line| line > 0)
-}
-
-/// Each location's frames, leaf first.
-type Locations = HashMap<u64, Vec<FrameId>>;
-
 struct Reader {
     strings: StringsIn,
     profile: Profile,
@@ -104,36 +97,7 @@ impl Reader {
         Ok(())
     }
 
-    fn locations(&mut self, tables: &Tables) -> Result<Locations, ReadError> {
-        let stacks = &mut self.profile.stacks;
-        let mut functions = HashMap::default();
-        for function in &tables.functions {
-            let named = Function {
-                name: self.strings.get(if function.name == 0 { function.system_name } else { function.name })?.into(),
-                file: Some(self.strings.get(function.filename)?).filter(|file| !file.is_empty()).map(Into::into),
-                line: known_line(function.start_line),
-            };
-            functions.insert(function.id, stacks.intern_named(&named));
-        }
-
-        let mut locations = Locations::default();
-        for location in &tables.locations {
-            let mut frames = Vec::with_capacity(location.lines.len().max(1));
-            for line in &location.lines {
-                let id = line.function_id;
-                let function = *functions.get(&id).ok_or_else(|| corrupt(format!("function {id} is missing")))?;
-                frames.push(stacks.intern_frame(Frame { function, line: known_line(line.line) }));
-            }
-            if frames.is_empty() {
-                let function = stacks.intern_named(&Function::synthetic(&format!("{:#x}", location.address)));
-                frames.push(stacks.intern_frame(Frame { function, line: None }));
-            }
-            locations.insert(location.id, frames);
-        }
-        Ok(locations)
-    }
-
-    fn key(&mut self, sample: &messages::Sample, locations: &Locations) -> Result<SampleKey, ReadError> {
+    fn key(&mut self, sample: &messages::Sample, locations: &LocationsIn) -> Result<SampleKey, ReadError> {
         let (mut stack, mut depth) = (StackId::EMPTY, 0);
         for id in sample.location_ids.iter().rev() {
             let frames = locations.get(id).ok_or_else(|| corrupt(format!("location {id} is missing")))?;

@@ -5,23 +5,22 @@ use std::io::{self, BufWriter, Write};
 use prost::Message;
 
 use super::extension::{self, Extension};
-use super::messages::{self, Label, Line, Location, Mapping, SAMPLE_FIELD, Tables, ValueType};
+use super::locations::LocationsOut;
+use super::messages::{self, Label, SAMPLE_FIELD, Tables, ValueType};
 use super::strings::StringsOut;
 use crate::Interner;
 use crate::format::gzip;
 use crate::model::{Metric, Profile, SampleKey};
 
-const MAPPING_ID: u64 = 1;
-
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 15, gzip::packer(out));
-    let mut strings = StringsOut::new();
+    let (mut strings, mut locations) = (StringsOut::new(), LocationsOut::new(&profile.stacks));
     let Aggregate { keys, sums, timeline } = Aggregate::of(profile);
 
     let (mut sample, mut bytes) = (messages::Sample::default(), Vec::new());
     for (&key, values) in keys.iter().zip(sums.chunks(profile.metrics.len().max(1))) {
         sample.clear();
-        sample.location_ids.extend(profile.stacks.walk(key.stack).map(|frame| u64::from(frame) + 1));
+        locations.list(key.stack, &mut sample.location_ids);
         sample.values.extend_from_slice(values);
         sample.labels.extend(profile.labels_of(key).iter().map(|(name, value)| label(&mut strings, name, value)));
         bytes.clear();
@@ -30,7 +29,7 @@ pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     }
 
     let extension = Some(extension(profile, timeline, &mut strings));
-    let tables = Tables { extension, ..tables(profile, &mut strings) };
+    let tables = Tables { extension, ..tables(profile, locations, &mut strings) };
     out.write_all(&Tables { strings: strings.into_table(), ..tables }.encode_to_vec())?;
     out.into_inner()?.finish().map(drop)
 }
@@ -68,19 +67,14 @@ fn label(strings: &mut StringsOut, name: &str, value: &str) -> Label {
     Label { key: strings.index(name), text: strings.index(value), number: None }
 }
 
-fn tables(profile: &Profile, strings: &mut StringsOut) -> Tables {
+fn tables(profile: &Profile, locations: LocationsOut<'_>, strings: &mut StringsOut) -> Tables {
     let mut value_type = |name, unit| ValueType { name: strings.index(name), unit: strings.index(unit) };
     let sample_types: Vec<_> = profile.metrics.iter().map(|metric| value_type(&metric.name, &metric.unit)).collect();
     let stats = &profile.stats;
     let period_type = stats.requested_hz.map(|_| value_type(Metric::CPU, Metric::NANOSECONDS));
     let losses = stats.lost.iter().map(|(reason, count)| format!("Lost: {count} {reason}"));
 
-    let locations = profile.stacks.frames().iter().zip(1..).map(|(frame, id)| Location {
-        id,
-        mapping_id: MAPPING_ID,
-        address: 0,
-        lines: vec![Line { function_id: u64::from(frame.function) + 1, line: frame.line.unwrap_or(0).into() }],
-    });
+    let (mappings, locations) = locations.into_tables(strings);
     let functions = profile.stacks.functions().iter().zip(1..).map(|(function, id)| messages::Function {
         id,
         name: strings.index(&function.name),
@@ -89,16 +83,9 @@ fn tables(profile: &Profile, strings: &mut StringsOut) -> Tables {
         start_line: function.line.unwrap_or(0).into(),
     });
     Tables {
-        locations: locations.collect(),
+        mappings,
+        locations,
         functions: functions.collect(),
-        // Says that all is symbolized, so that pprof looks for no binary.
-        mappings: vec![Mapping {
-            id: MAPPING_ID,
-            filename: strings.index("ruby"),
-            has_functions: true,
-            has_filenames: true,
-            has_line_numbers: true,
-        }],
         time_nanos: profile.window.start_unix_ns.unwrap_or(0),
         duration_nanos: profile.window.duration_ns.unwrap_or(0) as i64,
         period_type,

@@ -110,7 +110,8 @@ impl<'a> Reader<'a> {
         for frame in frames.values() {
             let name = frame["name"].as_str().ok_or_else(|| ReadError::Corrupt("a frame has no name".into()))?;
             let file = frame["file"].as_str().filter(|file| !["", C_FILE].contains(file));
-            let function = Function { name: name.into(), file: file.map(Into::into), line: line(&frame["line"]) };
+            let function =
+                Function { file: file.map(Into::into), line: line(&frame["line"]), ..Function::synthetic(name) };
             functions.push(profile.stacks.intern_named(&function));
         }
         Ok(Self { profile, each, places: frames.keys().map(String::as_str).zip(0..).collect(), functions })
