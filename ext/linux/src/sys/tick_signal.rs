@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use super::own_work;
 use super::process::keep_errno;
 use super::ptrace::SignalInfo;
+use super::signal_context::SignalContext;
 
 /// In order of preference. SIGURG is ignored by default, so a host that resets every handler is not killed by it.
 pub const DEFAULT_CANDIDATES: [i32; 2] = [libc::SIGURG, libc::SIGSTKFLT];
@@ -27,9 +28,10 @@ pub enum Source {
     TaskClock,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Tick {
+#[derive(Clone, Copy)]
+pub struct Tick<'a> {
     pub source: Source,
+    pub context: SignalContext<'a>,
     /// The thread has SIGSEGV blocked, probably while handling one. A fault now would kill the process.
     pub faults_blocked: bool,
 }
@@ -129,9 +131,11 @@ extern "C" fn handle(_signal: i32, info: *mut libc::siginfo_t, context: *mut c_v
     // SAFETY: with SA_SIGINFO the third argument is the interrupted thread's `ucontext_t`.
     let blocked =
         unsafe { libc::sigismember(&raw const (*context.cast::<libc::ucontext_t>()).uc_sigmask, libc::SIGSEGV) };
+    // SAFETY: as above, and it lasts until this handler returns.
+    let context = SignalContext(unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext });
     if let Some(on_tick) = ON_TICK.get() {
         HANDLING.fetch_add(1, Relaxed);
-        keep_errno(|| on_tick(Tick { source, faults_blocked: blocked == 1 }));
+        keep_errno(|| on_tick(Tick { source, context, faults_blocked: blocked == 1 }));
         HANDLING.fetch_sub(1, Relaxed);
     }
 }

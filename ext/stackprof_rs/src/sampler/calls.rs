@@ -159,15 +159,16 @@ impl Calls {
         }
     }
 
+    /// `seen_by` gives the stack for a watcher, and what it has lost.
     pub fn offer(
         &mut self,
         watchers: &Watchers,
         record: &Record,
-        stack: StackId,
         labels: LabelSetId,
-        loss: Option<&str>,
+        seen_by: impl Fn(&Subscription) -> (StackId, Option<&'static str>),
     ) {
         self.each(watchers, record.scope, record.end_ns, |call, watcher| {
+            let (stack, loss) = seen_by(watcher);
             // A poll stands for its whole interval even at the call's start, since none stands for the call's end.
             let since = if record.event == Event::Stall { 0 } else { call.start.wall_ns };
             let Gathered { recorder, row, thinners } = call.gather(watcher);

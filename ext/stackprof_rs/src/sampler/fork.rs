@@ -12,6 +12,7 @@ use stackprof_linux::sys::{clock, process, tick_signal};
 
 use super::calls::Calls;
 use super::flags::ACTIVE;
+use super::native::Native;
 use super::raw_stacks::RawStacks;
 use super::ring::{self, WriterGuard};
 use super::state::{self, Sampler};
@@ -85,6 +86,7 @@ fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
     // The forking thread is now the main thread, whose id is the process's.
     let main = Living { thread: vm::thread::main(ruby), tid: sampler.pid as Tid, wants_gvl: false };
     sampler.drain();
+    sampler.native.iter_mut().for_each(Native::forget_mappings);
     sampler.calls = Calls::default();
     sampler.raw = RawStacks::default();
     sampler.raw_since = clock::monotonic();

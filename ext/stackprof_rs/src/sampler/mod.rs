@@ -14,6 +14,7 @@ mod frame_names;
 mod handle;
 mod kernel;
 mod memory;
+mod native;
 mod notes;
 mod polling;
 mod raw_stacks;

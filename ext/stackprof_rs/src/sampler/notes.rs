@@ -17,6 +17,7 @@ pub const THREAD_NOT_SAMPLED: &str =
 pub const RACTORS: &str = "Other Ractors were running. Only the threads of the main Ractor were sampled.";
 pub const UNGUARDED: &str = "Another SIGSEGV handler had replaced the sampler's, so samples were taken at Ruby's \
     interrupt checks. Time in a C function is billed to its caller.";
+pub const NO_MAPPINGS: &str = "Native frames are missing, because /proc/self/maps could not be read.";
 pub const ALLOCATIONS_UNSEEN: &str = "Ruby made objects that it did not report, which are under (unsampled). They are \
     those of other Ractors, or were made just after a Ractor was collected, which turns Ruby's hook off.";
 pub const ALLOCATIONS_ENDED: &str = "Allocations have no stacks from the first Ractor on, because Ractors crash this \

@@ -6,11 +6,13 @@
 use foldhash::HashMap;
 use magnus::r_hash::ForEach;
 use magnus::{RHash, RString, Ruby};
+use stackprof_linux::unwind::{Location, Modules};
 use stackprof_profile::model::{Frame, Function, FunctionId, LabelSet, LabelSetId, StackId, Stacks};
 use stackprof_profile::recorder::{CLASS_LABEL, Source};
 
 use super::frame_names;
 use super::memory::LastStack;
+use super::native::NativeNames;
 use crate::vm::gc::Collector;
 use crate::vm::walk::{Frames, MAX_FRAMES};
 use crate::vm::{self, Object};
@@ -45,6 +47,7 @@ pub struct RawStacks {
     last_labels: usize,
     functions: Vec<Function>,
     label_sets: Vec<LabelSet>,
+    native: NativeNames,
 }
 
 /// Objects that have no name yet, and how many were named before them.
@@ -109,6 +112,24 @@ impl RawStacks {
 
     pub fn with_gc_leaf(&mut self, stack: StackId) -> StackId {
         self.tree.push_call(stack, GARBAGE_COLLECTION, None)
+    }
+
+    /// `frames` is leaf first.
+    pub fn with_native_frames(
+        &mut self,
+        stack: StackId,
+        modules: &Modules,
+        frames: &[Location],
+        is_cut: bool,
+    ) -> StackId {
+        let mut stack = if is_cut { self.tree.push_call(stack, TRUNCATED, None) } else { stack };
+        for &location in frames.iter().rev() {
+            for frame in self.native.frames(modules, location) {
+                let frame = self.tree.intern_frame(frame);
+                stack = self.tree.push(stack, frame);
+            }
+        }
+        stack
     }
 
     pub fn intern_labels(&mut self, hash: Object) -> LabelSetId {
@@ -233,7 +254,7 @@ impl Source for RawStacks {
     }
 
     fn function(&self, id: FunctionId) -> &Function {
-        &self.functions[id as usize]
+        self.native.function(id).unwrap_or_else(|| &self.functions[id as usize])
     }
 
     fn labels(&self, id: LabelSetId) -> &[(String, String)] {

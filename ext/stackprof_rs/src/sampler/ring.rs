@@ -10,8 +10,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 use rtrb::{Consumer, Producer, RingBuffer};
 use stackprof_linux::sys::Wakeup;
+use stackprof_linux::sys::signal_context::SignalContext;
 use stackprof_profile::model::State;
 
+use super::native::Outbox;
 use super::slots::{SlotId, Word};
 use crate::vm::Object;
 use crate::vm::walk::{Frames, Walker};
@@ -79,6 +81,19 @@ impl Stack {
     }
 }
 
+/// Whether registers and stack bytes were sent beside a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Captured {
+    No,
+    Yes,
+    NoRoom,
+}
+
+impl Captured {
+    const ALL: [Self; 3] = [Self::No, Self::Yes, Self::NoRoom];
+    pub const LOSS: &str = "native_queue_full";
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Record {
     pub slot: SlotId,
@@ -86,6 +101,7 @@ pub struct Record {
     pub event: Event,
     pub state: State,
     pub stack: Stack,
+    pub captured: Captured,
     pub labels: Object,
     pub scope: u64,
     pub end_ns: u64,
@@ -95,11 +111,23 @@ pub struct Record {
 impl Record {
     pub fn new(slot: SlotId, event: Event, state: State, stack: Stack, end_ns: u64, weight_ns: u64) -> Self {
         let (serial, labels) = (slot.serial.get(), Object(slot.labels.get() as usize));
-        Self { slot, serial, event, state, stack, labels, scope: slot.scope.get(), end_ns, weight_ns }
+        Self {
+            slot,
+            serial,
+            event,
+            state,
+            stack,
+            captured: Captured::No,
+            labels,
+            scope: slot.scope.get(),
+            end_ns,
+            weight_ns,
+        }
     }
 
     fn header(&self, kept: usize, added: usize) -> [u64; HEADER_WORDS] {
-        let kinds = self.event as u64 | (self.state as u64) << 4 | (self.stack as u64) << 8;
+        let kinds =
+            self.event as u64 | (self.state as u64) << 4 | (self.stack as u64) << 8 | (self.captured as u64) << 12;
         let who = self.serial << 32 | u64::from(self.slot.0) << 16;
         [who | kinds, self.labels.0 as u64, self.scope, self.end_ns, self.weight_ns, (kept as u64) << 32 | added as u64]
     }
@@ -112,6 +140,7 @@ impl Record {
             event: Event::ALL[kind(0)],
             state: State::ALL[kind(4)],
             stack: Stack::ALL[kind(8)],
+            captured: Captured::ALL[kind(12)],
             labels: Object(labels as usize),
             scope,
             end_ns,
@@ -127,6 +156,7 @@ pub struct Writer {
     /// The stack that the reader holds, unless `walked_was_sent`.
     sent: Walker,
     walked_was_sent: bool,
+    captures: Option<Outbox>,
 }
 
 pub struct WriterGuard(MutexGuard<'static, Option<Writer>>);
@@ -156,6 +186,18 @@ impl WriterGuard {
             std::mem::swap(&mut writer.walked, &mut writer.sent);
         }
         writer.walked.walk(thread).map_or(Stack::LostToFault, |()| Stack::Walked)
+    }
+
+    pub fn send_captures_to(&mut self, outbox: Outbox) {
+        if let Some(writer) = self.0.as_mut() {
+            writer.captures = Some(outbox);
+        }
+    }
+
+    /// For the record that will be pushed next, with this time. Needs the walk's guard.
+    pub fn capture(&mut self, context: SignalContext<'_>, end_ns: u64) -> Captured {
+        let outbox = self.0.as_mut().and_then(|writer| writer.captures.as_mut());
+        if outbox.is_some_and(|outbox| outbox.send(context, end_ns)) { Captured::Yes } else { Captured::NoRoom }
     }
 
     pub fn push(&mut self, record: Record) {
@@ -202,7 +244,8 @@ impl Reader {
     /// Makes the ring. Call it once.
     pub fn open() -> Self {
         let (producer, consumer) = RingBuffer::new(CAPACITY_WORDS);
-        let writer = Writer { producer, walked: Walker::new(), sent: Walker::new(), walked_was_sent: false };
+        let writer =
+            Writer { producer, walked: Walker::new(), sent: Walker::new(), walked_was_sent: false, captures: None };
         *lock().0 = Some(writer);
         Self { consumer, frames: Vec::new() }
     }

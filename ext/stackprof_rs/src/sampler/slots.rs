@@ -96,6 +96,8 @@ slot! {
     period_ns,
     /// The period outside watched calls. 0 if no recording wants those samples.
     period_outside_calls_ns,
+    /// 1 while some recording of it wants native frames.
+    wants_native,
     /// Ticks in a row that nobody wanted.
     useless_ticks,
     /// The last reading of the CPU clock that a call took, and when.

@@ -16,8 +16,9 @@ use stackprof_profile::transform::GC_SPAN;
 use super::calls::Calls;
 use super::flags::{ACTIVE, TIMELINE, WATCHING};
 use super::memory::{Picker, Switch};
+use super::native::{Capture, Native};
 use super::raw_stacks::RawStacks;
-use super::ring::{self, Event, Reader, Record, Stack};
+use super::ring::{self, Captured, Event, Reader, Record, Stack};
 use super::slots::{self, SlotId};
 use super::subscription::{Phase, Subscription, Threads};
 use super::timers::Timers;
@@ -71,6 +72,7 @@ pub struct Sampler {
     pub release_wanted: bool,
     pub timers: Timers,
     pub reader: Option<Reader>,
+    pub native: Option<Native>,
     pub watchdog: Option<Watchdog>,
     /// The sampling period for which the watchdog chose its present sleep.
     pub watchdog_period_ns: u64,
@@ -135,7 +137,12 @@ impl Sampler {
     /// Moves every queued record into the recordings that want it. Needs no GVL.
     pub fn drain(&mut self) {
         while let Some((record, unchanged)) = self.reader.as_mut().and_then(Reader::next) {
-            self.store(&record, unchanged);
+            let native = self.native.as_mut().filter(|_| record.captured == Captured::Yes);
+            let capture = native.and_then(|native| native.inbox.take(record.end_ns));
+            self.store(&record, unchanged, capture.as_deref());
+            if let Some((native, capture)) = self.native.as_mut().zip(capture) {
+                native.inbox.give_back(capture);
+            }
         }
         if ring::DROPPED.get() > 0 {
             let dropped = ring::DROPPED.replace(0);
@@ -143,7 +150,7 @@ impl Sampler {
         }
     }
 
-    fn store(&mut self, record: &Record, unchanged: usize) {
+    fn store(&mut self, record: &Record, unchanged: usize, capture: Option<&Capture>) {
         let thread = self.threads.get_mut(&record.slot).filter(|thread| thread.slot.serial.get() == record.serial);
         let (Some(thread), Some(reader)) = (thread, &self.reader) else {
             if record.stack == Stack::Walked {
@@ -176,8 +183,14 @@ impl Sampler {
         let stack = stack.unwrap_or_else(|| self.raw.lost());
         let stack = if record.state == State::Gc { self.raw.with_gc_leaf(stack) } else { stack };
         let labels = self.raw.intern_labels(record.labels);
-        self.subscriptions.values_mut().filter(|s| wants(s)).for_each(|s| s.offer(tid, record, stack, labels, loss));
-        self.calls.offer(&self.subscriptions, record, stack, labels, loss);
+        let mixed = capture.filter(|_| loss.is_none()).map_or(stack, |it| self.with_native_frames(stack, it));
+        let mixed_loss = loss.or((record.captured == Captured::NoRoom).then_some(Captured::LOSS));
+        let seen_by = |s: &Subscription| if s.options.native { (mixed, mixed_loss) } else { (stack, loss) };
+        for subscription in self.subscriptions.values_mut().filter(|s| wants(s)) {
+            let (stack, loss) = seen_by(subscription);
+            subscription.offer(tid, record, stack, labels, loss);
+        }
+        self.calls.offer(&self.subscriptions, record, labels, seen_by);
     }
 
     pub fn add_span(&mut self, tid: Tid, scope: u64, kind: &str, time: Range<u64>, attributes: &LabelSet) {

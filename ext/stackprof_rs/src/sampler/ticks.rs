@@ -9,7 +9,7 @@ use stackprof_linux::sys::{clock, process};
 use stackprof_profile::model::State;
 
 use super::flags::{JOB_WANTED_NOW, KERNEL_TICK_NS, OVERHEAD_NS, TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
-use super::ring::{self, Event, Record, Stack, WriterGuard};
+use super::ring::{self, Captured, Event, Record, Stack, WriterGuard};
 use super::slots::SlotId;
 use super::waits;
 use crate::vm::{self, gc, gvl, postponed, walk};
@@ -69,7 +69,9 @@ pub fn on_tick(tick: Tick) {
         bill_unwalked(slot, &mut writer, Stack::AsBefore);
     }
     let unwalked = if state == State::Native { slot.unwalked_native_ns.replace(0) } else { 0 };
-    writer.push(Record::new(slot, Event::Tick, state, stack, now, weight + unwalked));
+    let wants_native = slot.wants_native.get() != 0 && stack == Stack::Walked && state != State::Gc;
+    let captured = if wants_native { timed_capture(&mut writer, tick, now) } else { Captured::No };
+    writer.push(Record { captured, ..Record::new(slot, Event::Tick, state, stack, now, weight + unwalked) });
     if state == State::Running && JOB_WANTED_NOW.take() {
         postponed::request();
     }
@@ -130,6 +132,13 @@ pub fn timed_walk(slot: SlotId, writer: &mut WriterGuard, began: u64) -> Stack {
     slot.walk_cost_ns.set(cost.min(slot.last_walk_ns.replace(cost)));
     OVERHEAD_NS.add(cost);
     stack
+}
+
+fn timed_capture(writer: &mut WriterGuard, tick: Tick, end_ns: u64) -> Captured {
+    let began = clock::monotonic();
+    let captured = writer.capture(tick.context, end_ns);
+    OVERHEAD_NS.add(clock::monotonic().saturating_sub(began));
+    captured
 }
 
 /// From the postponed job: takes the sample that a signal could not.

@@ -3,6 +3,7 @@
 use stackprof_linux::sys::{clock, tick_signal};
 
 use super::flags::{TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
+use super::native::Native;
 use super::slots::SlotId;
 use super::state::Sampler;
 use super::{notes, ring, ticks};
@@ -67,6 +68,11 @@ impl Sampler {
         self.tune_feeds(slot);
         let outside_calls = self.subscriptions.values().filter(|s| !s.is_watcher());
         slot.period_outside_calls_ns.set(outside_calls.filter_map(|s| s.period_for(slot.tid())).min().unwrap_or(0));
+        let wants_native = self.subscriptions.values().any(|s| s.options.native && s.period_for(slot.tid()).is_some());
+        if wants_native {
+            self.native.get_or_insert_with(Native::open);
+        }
+        slot.wants_native.set(wants_native.into());
         let Some(thread) = self.threads.get_mut(&slot) else { return };
         thread.set_resting(false);
         if !thread.arm(self.timers.signal, period_ns) {

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef uintptr_t VALUE;
 
@@ -86,12 +87,21 @@ static int walk(const struct walk_target *target, int limit, VALUE *frames, int 
 #endif
 }
 
+/* Saving the signal mask would cost a system call on every walk; only a fault needs it put right. */
+static void recover_from_fault(void) {
+    walking = 0;
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    sigaddset(&faults, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+}
+
 /* Returns the depth, or WALK_FAULTED. */
 int stackprof_rs_walk(const struct walk_target *target, int limit, VALUE *frames, int *lines) {
     void *volatile own_context = target->own_context ? *target->own_context : NULL;
     volatile int result = WALK_FAULTED;
 
-    /* Saving the signal mask would cost a system call on every walk; only a fault needs it put right. */
     if (sigsetjmp(escape, 0) == 0) {
         walker = pthread_self();
         walking = 1;
@@ -100,14 +110,31 @@ int stackprof_rs_walk(const struct walk_target *target, int limit, VALUE *frames
         if (checked >= depth) result = depth;
         walking = 0;
     } else {
-        walking = 0;
-        sigset_t faults;
-        sigemptyset(&faults);
-        sigaddset(&faults, SIGSEGV);
-        sigaddset(&faults, SIGBUS);
-        pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+        recover_from_fault();
     }
 
     if (target->own_context) *target->own_context = own_context;
     return result;
+}
+
+/* Copies up to the first page that cannot be read, and returns how much that was. A library may run on any stack. */
+size_t stackprof_rs_copy_stack(uintptr_t from, char *into, size_t limit) {
+    enum { SMALLEST_PAGE = 4096 };
+    volatile size_t copied = 0;
+
+    if (sigsetjmp(escape, 0) == 0) {
+        walker = pthread_self();
+        walking = 1;
+        while (copied < limit) {
+            size_t in_page = SMALLEST_PAGE - (from + copied) % SMALLEST_PAGE;
+            size_t length = in_page < limit - copied ? in_page : limit - copied;
+            memcpy(into + copied, (const void *)(from + copied), length);
+            __atomic_signal_fence(__ATOMIC_SEQ_CST);
+            copied += length;
+        }
+        walking = 0;
+    } else {
+        recover_from_fault();
+    }
+    return copied;
 }

@@ -19,6 +19,7 @@ unsafe extern "C" {
     safe fn stackprof_rs_install_guard();
     safe fn stackprof_rs_guard_is_installed() -> c_int;
     fn stackprof_rs_walk(target: &Target, limit: c_int, frames: *mut usize, lines: *mut c_int) -> c_int;
+    fn stackprof_rs_copy_stack(from: usize, into: *mut u8, limit: usize) -> usize;
 }
 
 pub(super) fn install_guard() {
@@ -29,6 +30,17 @@ pub(super) fn install_guard() {
 /// Only a stack that is known to be whole may then be walked.
 pub fn is_guarded() -> bool {
     stackprof_rs_guard_is_installed() != 0
+}
+
+/// Copies as much of the machine's stack as can be read. It uses the guard, so it needs the lock that walks do.
+pub fn copy_stack(from: u64, into: &mut [u8]) -> usize {
+    // SAFETY: `into` is valid for writing, and faults are caught in C.
+    unsafe { stackprof_rs_copy_stack(from as usize, into.as_mut_ptr(), into.len()) }
+}
+
+/// Tells which library or program holds the VM.
+pub fn function_in_ruby() -> *const () {
+    rb_sys::rb_profile_frames as *const ()
 }
 
 /// Call on a thread that is not Ruby's before it walks others.
