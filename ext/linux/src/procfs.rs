@@ -1,7 +1,9 @@
-//! What `/proc` says about this process's threads. Each answer is `None` where `/proc` is not mounted.
+//! What `/proc` says about threads and the machine. Each answer is `None` where `/proc` is not mounted.
 
 use std::fs::File;
 use std::io::Read;
+
+use stackprof_profile::model::lossless_text;
 
 use crate::Tid;
 
@@ -42,4 +44,30 @@ pub fn tracer() -> Option<(Tid, String)> {
 /// `None` without Yama.
 pub fn ptrace_scope() -> Option<u32> {
     std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
+}
+
+/// The threads of any process that have not ended, with their names.
+pub fn live_threads(pid: Tid) -> impl Iterator<Item = (Tid, String)> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter_map(move |tid| Some((tid, name_if_alive(pid, tid)?)))
+}
+
+pub fn name_if_alive(pid: Tid, tid: Tid) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    let (start, end) = (stat.iter().position(|&byte| byte == b'(')?, stat.iter().rposition(|&byte| byte == b')')?);
+    let name = lossless_text(stat.get(start + 1..end)?);
+    (!matches!(stat.get(end + 2)?, b'Z' | b'X')).then(|| name.into_owned())
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: Tid) -> Option<Tid> {
+    let status = std::fs::read(format!("/proc/{tid}/status")).ok()?;
+    String::from_utf8_lossy(&status).split_once("\nTgid:")?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// `kernel.perf_event_paranoid` and its like, by the last word.
+pub fn perf_setting(name: &str) -> Option<i64> {
+    std::fs::read_to_string(format!("/proc/sys/kernel/perf_event_{name}")).ok()?.trim().parse().ok()
 }

@@ -14,27 +14,36 @@ module StackprofRs
       class << self
         # Returns its exit status, as a shell would give it.
         def run(environment, command)
-          pid = Process.spawn(environment, [command.first, command.first], *command.drop(1))
+          pid = Process.spawn(environment, *without_shell(command))
           forward_signals(pid)
-          _, status = Process.wait2(pid)
-          status.exitstatus || (KILLED_BY_SIGNAL + status.termsig)
+          code_of(Process.wait2(pid).last)
         rescue SystemCallError => e
-          missing = e.is_a?(Errno::ENOENT)
-          Command.say("cannot run #{command.first}: #{missing ? "command not found" : Output.cause(e)}")
+          exit_unable_to_run(command, e)
+        end
+
+        def without_shell(command) = [[command.first, command.first], *command.drop(1)]
+
+        def code_of(status) = status.exitstatus || (KILLED_BY_SIGNAL + status.termsig)
+
+        def exit_unable_to_run(command, error)
+          missing = error.is_a?(Errno::ENOENT)
+          Command.say("cannot run #{command.first}: #{missing ? "command not found" : Output.cause(error)}")
           exit missing ? NOT_FOUND : NOT_RUNNABLE
         end
 
-        private
-
+        # Also yields each signal's name, if there is a block.
         def forward_signals(pid)
           (FORWARDED + FROM_KEYBOARD).each do |signal|
             trap(signal) do
+              yield signal if block_given?
               Process.kill(signal, pid) unless FROM_KEYBOARD.include?(signal) && in_terminal_foreground?
             rescue Errno::ESRCH
               nil
             end
           end
         end
+
+        private
 
         def in_terminal_foreground?
           after_name = File.binread("/proc/self/stat").rpartition(")").last

@@ -77,7 +77,19 @@ pub(super) const OPTIONAL: [(&str, Source); 26] = [
 
 /// One of `OPTIONAL`, or a raw event of the CPU's, such as `r01c2`.
 pub(super) fn find(name: &str) -> Option<Source> {
-    let raw = || u64::from_str_radix(name.strip_prefix('r')?, 16).ok();
     let known = OPTIONAL.iter().find(|(known, _)| *known == name).map(|&(_, source)| source);
-    known.or_else(|| raw().map(|config| Source::Perf(event(PERF_TYPE_RAW, config, false))))
+    known.or_else(|| raw(name).map(Source::Perf))
+}
+
+/// The CPU's events under perf's names for them, in lower case with underscores.
+pub(crate) fn of_the_cpu() -> impl Iterator<Item = (&'static str, PerfEvent)> {
+    STANDARD.into_iter().chain(OPTIONAL).filter_map(|(name, source)| match source {
+        Source::Perf(event) if event.kind != PERF_TYPE_SOFTWARE && name != "instruction_count" => Some((name, event)),
+        _ => None,
+    })
+}
+
+/// Such as `r01c2`.
+pub(crate) fn raw(name: &str) -> Option<PerfEvent> {
+    Some(event(PERF_TYPE_RAW, u64::from_str_radix(name.strip_prefix('r')?, 16).ok()?, false))
 }

@@ -3,7 +3,7 @@
 //! Events run freely and a measurement is the difference of two readings, so measurements nest and overlap.
 
 mod cache;
-mod events;
+pub(crate) mod events;
 mod missing;
 
 use std::sync::Arc;

@@ -4,8 +4,10 @@ pub mod clock;
 mod cpu_timer;
 mod detached_mount;
 pub(crate) mod helper_process;
+mod libpfm;
 mod mapped;
 pub mod own_work;
+pub(crate) mod perf_control;
 mod perf_descriptor;
 mod perf_group;
 mod perf_ring;
@@ -20,6 +22,7 @@ mod wakeup;
 
 pub use cpu_timer::CpuTimer;
 pub use detached_mount::mount_detached;
+pub(crate) use libpfm::Libpfm;
 pub use mapped::{MappedVec, OutOfMemory};
 pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};
 pub use perf_ring::{PerfRing, open_perf_event};

@@ -66,7 +66,12 @@ fn rounded(ns: i128) -> String {
 
 impl<'a> SlowCall<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        let origins: Vec<Origin> = profile.stacks.functions().iter().map(Function::origin).collect();
+        Self::blaming(profile, Function::origin)
+    }
+
+    /// For a native program, whose own code cannot be told from its libraries' by name and path.
+    pub fn blaming(profile: &'a Profile, origin: impl Fn(&'a Function) -> Origin<'a>) -> Self {
+        let origins: Vec<Origin> = profile.stacks.functions().iter().map(origin).collect();
         let wall = profile.metric_index(Metric::WALL);
         let samples = profile.samples.iter();
         let sums = ranked(samples.filter_map(|s| Some(((s.key.state, s.key.stack), i128::from(s.values[wall?])))));

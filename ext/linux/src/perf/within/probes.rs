@@ -1,0 +1,124 @@
+//! The probed threads, as the reader sees them. Each has a ring of its own, for its uprobes and breakpoints.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+
+use super::super::record::{self, Fields, Record, What};
+use super::super::{Failure, Settings};
+use super::machine::{Hit, Machine};
+use super::placer::{Job, Placed, Placer};
+use super::returns::Returns;
+use super::{Entry, Step, Watched, Within};
+use crate::Tid;
+use crate::sys::{PerfRing, clock, open_perf_event, perf_control};
+
+/// 5,000 hits, and it is emptied every millisecond.
+const RING_BYTES: usize = 512 << 10;
+
+#[derive(Clone)]
+pub(super) enum Meaning {
+    Entry(Arc<Watched>),
+    Catch,
+}
+
+pub(super) struct ProbedThread {
+    pid: Tid,
+    owner: OwnedFd,
+    ring: PerfRing,
+    /// By event id. Any other event is a breakpoint.
+    uprobes: HashMap<u64, Meaning>,
+    returns: Returns,
+}
+
+impl ProbedThread {
+    pub fn new(pid: Tid, tid: Tid) -> io::Result<Self> {
+        let owner = open_perf_event(record::blank_attr(), tid, -1, 0)?;
+        let ring = PerfRing::map(owner.as_fd(), RING_BYTES / perf_control::page_bytes())?;
+        Ok(Self { pid, owner, ring, uprobes: HashMap::default(), returns: Returns::default() })
+    }
+
+    pub fn listen_to(&mut self, uprobe: &OwnedFd, meaning: Meaning) -> io::Result<()> {
+        self.uprobes.insert(perf_control::id(uprobe.as_fd())?, meaning);
+        perf_control::redirect(uprobe.as_fd(), self.owner.as_fd())
+    }
+
+    fn drain(&mut self, tid: Tid, records: &mut Vec<Record>) {
+        self.ring.drain(|kind, misc, body| {
+            let record = if kind == PERF_RECORD_SAMPLE {
+                hit(body, &self.uprobes)
+            } else {
+                record::parse(kind, misc, body, false)
+            };
+            if let Some(Record { what: What::Probed(step), .. }) = &record {
+                self.returns.follow(step);
+            }
+            records.extend(record);
+        });
+        let armed =
+            |step| records.push(Record { time_ns: clock::monotonic(), pid: self.pid, tid, what: What::Probed(step) });
+        self.returns.arm(tid, self.owner.as_fd(), armed);
+    }
+}
+
+fn hit(body: &[u8], uprobes: &HashMap<u64, Meaning>) -> Option<Record> {
+    let mut fields = Fields(body);
+    let (((pid, tid), time_ns, source), _abi) = (fields.identity()?, fields.word()?);
+    let Hit { pc, sp, return_address, caller_sp } = Machine::THIS.hit(&mut fields)?;
+    let step = match uprobes.get(&source.id) {
+        Some(Meaning::Entry(function)) => {
+            Step::Entered(Entry { function: function.clone(), pc, return_address, caller_sp })
+        }
+        Some(Meaning::Catch) => Step::Caught { sp: caller_sp },
+        None => Step::Returned { address: pc, sp },
+    };
+    Some(Record { time_ns, pid, tid, what: What::Probed(step) })
+}
+
+/// Shared with the placer.
+#[derive(Clone, Default)]
+pub(super) struct ProbedThreads(Arc<Mutex<HashMap<Tid, ProbedThread>>>);
+
+impl ProbedThreads {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<Tid, ProbedThread>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Probes {
+    threads: ProbedThreads,
+    placer: Sender<Job>,
+}
+
+impl Probes {
+    /// Returns once the target's present threads have their uprobes.
+    pub fn start(within: &Within, settings: &Settings) -> Result<(Self, Placed), Failure> {
+        if !settings.event.is_clock() {
+            return Err(Failure::Usage(format!("--within shows time, so it cannot sample {}", settings.event.name())));
+        }
+        let threads = ProbedThreads::default();
+        let (placer, placed) = Placer::start(within, &settings.target, threads.clone())?;
+        Ok((Self { threads, placer }, placed))
+    }
+
+    /// Acts on the CPUs' records, and adds those of the probes.
+    pub fn follow(&mut self, records: &mut Vec<Record>) {
+        let (mut threads, of_the_cpus) = (self.threads.lock(), records.len());
+        threads.iter_mut().for_each(|(&tid, thread)| thread.drain(tid, records));
+        for &Record { pid, tid, ref what, .. } in &records[..of_the_cpus] {
+            match what {
+                What::Forked { .. } => _ = self.placer.send(Job::Look(pid)),
+                What::Mapped(mapped) if mapped.is_file() => _ = self.placer.send(Job::Look(pid)),
+                What::Exited => _ = self.placer.send(Job::Forget(tid)),
+                What::Named { is_exec: true, .. } => {
+                    threads.entry(tid).and_modify(|thread| thread.returns.unwound_to(u64::MAX));
+                }
+                _ => {}
+            }
+        }
+    }
+}
