@@ -39,7 +39,8 @@ RSpec.describe "Native frames" do
     RUBY
     expect(commonest(calls_under(profile, "Mixed.in_api")).first(2)).to eq(%w[in_api rb_ary_sort])
     expect(commonest(calls_under(profile, "Mixed.calling"))).to eq(%w[Mixed.with_gvl with_gvl middle leaf count])
-    expect(commonest(calls_under(profile, "Mixed.without_gvl")).values_at(0, 2..)).to eq(%w[without_gvl middle leaf count])
+    released = commonest(calls_under(profile, "Mixed.without_gvl"))
+    expect(released.values_at(0, 2..)).to eq(%w[without_gvl middle leaf count])
     in_block = calls_under(profile, "Mixed.yielding").select { |names| names.first == "Object#in_block" }
     expect(in_block).to be_any.and all(satisfy { |names| !names.include?("yielding") })
   end
@@ -87,6 +88,7 @@ RSpec.describe "Native frames" do
     build_id = run_command("readelf", "-n", MixedStacks.library).out[/Build ID: (\h+)/, 1]
     mapping = raw[/^(\d+): \S+ #{Regexp.escape(File.realpath(MixedStacks.library))} #{build_id} /, 1]
     address, place = raw.match(/: (0x\h+) M=#{mapping} middle (\S+:\d+)/).captures
-    expect(run_command("addr2line", "-fe", MixedStacks.library, address).out).to start_with("middle\n#{place[/.*?:\d+/]}")
+    named = run_command("addr2line", "-fe", MixedStacks.library, address).out
+    expect(named).to start_with("middle\n#{place[/.*?:\d+/]}")
   end
 end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "trace.dat", :any_ruby, :in_folder do
-  before { skip "trace-cmd is not installed" unless system("trace-cmd", out: File::NULL) != nil }
+  before { skip "trace-cmd is not installed" if system("trace-cmd", out: File::NULL).nil? }
 
   let(:event) { Struct.new(:buffer, :thread, :tid, :cpu, :ns, :name, :text) }
 

@@ -65,10 +65,9 @@ module NativeRecording
 
   # Yields the recorder's id once its events are armed.
   def record_attached(*arguments, **options)
-    outcome = record(*arguments, **options.merge(err: "said")) do |pid|
+    record(*arguments, **options.merge(err: "said")) do |pid|
       eventually { File.read("said").start_with?("stackprof-rs: ") }
       yield pid
     end
-    outcome.tap { _1.err = File.read("said") }
   end
 end

@@ -36,7 +36,7 @@ module Subprocess
   # Yields the process id, if there is a block, before it waits.
   def run_command(*command, env: {}, time_limit: TIME_LIMIT, **options)
     Dir.mktmpdir("output", Subprocess.folder) do |folder|
-      out, err, value = %w[out err value].map { |name| File.join(folder, name) }
+      out, err, value = %i[out err value].map { |name| options[name] || File.join(folder, name.to_s) }
       env = { "RUBYOPT" => nil, "SPEC_VALUE" => value, "LANG" => "C.UTF-8", **env }
       pid = Process.spawn(env, *command, in: File::NULL, out:, err:, pgroup: true, **options)
       status = finish(pid, time_limit, err) { yield pid if block_given? }

@@ -12,22 +12,22 @@ module StackprofRs
         # Text that means nothing comes back as it is, for Options to refuse by name.
         def parse(name, text)
           case name
-          when :frequency, :max_depth then number(text) || text
+          when :frequency, :max_depth then number(text)
           when :threads then text.to_sym
           when :signals, :syscalls, :heap, :native, :scheduler then BOOLEANS.fetch(text, text)
           when :kernel_events then text.scrub.split(/[\s,]+/).reject(&:empty?)
           when :allocations then ALLOCATIONS.fetch(text, text)
-          else size(text) || text
+          else size(text)
           end
         end
 
         private
 
-        def number(text) = Integer(text, 10, exception: false) || Float(text, exception: false)
+        def number(text) = Integer(text, 10, exception: false) || Float(text, exception: false) || text
 
         def size(text)
           match = /\A(\d+(?:\.\d+)?) ?([kmg]?)(?:i?b)?\z/i.match(text)
-          match && (match[1].to_r * (1 << UNITS.fetch(match[2].downcase))).to_i
+          match ? (match[1].to_r * (1 << UNITS.fetch(match[2].downcase))).to_i : text
         end
       end
 

@@ -9,9 +9,7 @@ module StackprofRs
       raise ArgumentError, "write needs a path or an IO, not #{target.class}" unless path || target.respond_to?(:write)
 
       name = path || (target.path if target.respond_to?(:path))
-      writer = Formats.writer(format, name)
-      options = Formats.options(writer, name, format_options)
-      content = writer == :to_trace_dat ? TraceDat.new(@native, **options) : public_send(writer, **options)
+      content = content_for(Formats.writer(format, name), name, format_options)
       path ? Output.write(path, content, self) : Output.write_io(target, content.to_s, self)
       self
     end
@@ -53,6 +51,11 @@ module StackprofRs
     def to_markdown(metric: nil, limit: 10, method: nil) = report(metric, limit, method, :markdown)
 
     private
+
+    def content_for(writer, name, format_options)
+      options = Formats.options(writer, name, format_options)
+      writer == :to_trace_dat ? TraceDat.new(@native, **options) : public_send(writer, **options)
+    end
 
     def report(metric, limit, method, style)
       names = method.nil? ? [] : Choice.methods_in(top(metric:, limit: nil).map(&:name).uniq, method)

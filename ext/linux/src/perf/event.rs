@@ -118,7 +118,9 @@ impl Event {
                 None if modifier == "uk" || modifier == "ku" => event.modes = Modes::Both,
                 None if ["p", "pp", "ppp"].contains(&modifier) => event.precision = modifier.len() as u64,
                 _ => {
-                    return usage(format!("unknown modifier in the event {text}; there are freq=, period=, u, k and p"));
+                    return usage(format!(
+                        "unknown modifier in the event {text}; there are freq=, period=, u, k and p"
+                    ));
                 }
             }
         }
