@@ -68,6 +68,11 @@ RSpec.describe "A tick at an unsafe moment" do
     end
   end
 
+  it "does not read a Thread whose page a compaction has hidden" do
+    profile = profile_of("Profiler.profile { Probe.hide_while_working(Thread.current) }")
+    expect(profile.total(:samples)).to be > 5
+  end
+
   it "leaves SystemStackError working, in threads and fibers too" do
     caught = answer_of(<<~RUBY)
       def endless = endless

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -138,6 +139,19 @@ static VALUE tick_at_every_instruction(VALUE self) {
 }
 #endif
 
+/* Works for 50 ms while the object's page cannot be read, as during a compaction. */
+static VALUE hide_while_working(VALUE self, VALUE object) {
+    size_t size = sysconf(_SC_PAGESIZE);
+    void *page = (void *)(object & ~(size - 1));
+    struct timespec began, now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
+    if (mprotect(page, size, PROT_NONE) != 0) rb_sys_fail("mprotect");
+    do clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    while ((now.tv_sec - began.tv_sec) * 1000000000L + now.tv_nsec - began.tv_nsec < 50000000L);
+    mprotect(page, size, PROT_READ | PROT_WRITE);
+    return Qnil;
+}
+
 void Init_probe(void) {
     VALUE probe = rb_define_module("Probe");
     rb_define_singleton_method(probe, "interruptions", interruptions, 2);
@@ -150,6 +164,7 @@ void Init_probe(void) {
     rb_define_singleton_method(probe, "take_segv", take_segv, 0);
     rb_define_singleton_method(probe, "close_descriptor", close_descriptor, 1);
     rb_define_singleton_method(probe, "ticked_during", ticked_during, 0);
+    rb_define_singleton_method(probe, "hide_while_working", hide_while_working, 1);
     rb_define_singleton_method(probe, "deny_perf", deny_perf, 0);
 #ifdef __x86_64__
     rb_define_singleton_method(probe, "tick_at_every_instruction", tick_at_every_instruction, 0);

@@ -18,6 +18,7 @@ pub(super) struct Record {
     pub what: What,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every record is a sample")]
 pub(super) enum What {
     Sample(Sample),
     Mapped(Mapped),

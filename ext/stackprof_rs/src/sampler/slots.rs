@@ -11,7 +11,7 @@ use stackprof_linux::Tid;
 use stackprof_linux::sys::process;
 use stackprof_profile::recorder::Thinner;
 
-use crate::vm::Object;
+use crate::vm::{Object, gvl};
 
 /// Pages of the table that no thread has used cost nothing.
 const MAX_THREADS: usize = 16_384;
@@ -91,6 +91,7 @@ slot! {
 
     /// Tells this thread's records from those of the slot's last tenant.
     serial,
+    gvl_token,
     /// The Ruby hash of the running fiber's labels.
     labels,
     period_ns,
@@ -197,6 +198,11 @@ impl SlotId {
 
     pub fn thread(self) -> Object {
         Object(THREADS[self.index()].load(Acquire))
+    }
+
+    /// `None` where hooks tell instead.
+    pub fn took_gvl_last(self) -> Option<bool> {
+        gvl::was_taken_last_by(self.gvl_token.get() as usize)
     }
 
     pub fn has_ended(self) -> bool {

@@ -122,7 +122,7 @@ fn holds_gvl(slot: SlotId, now: u64) -> bool {
 
 /// On 3.1 a thread that is falling asleep looks like the holder until another has taken the GVL.
 fn still_holds_gvl(slot: SlotId) -> bool {
-    gvl::was_taken_last_by(slot.thread()).unwrap_or(true)
+    slot.took_gvl_last().unwrap_or(true)
 }
 
 /// Walks the calling thread, and keeps account of what that costs.

@@ -49,6 +49,7 @@ impl Tracked {
         let (now, cpu_ns) = (clock::monotonic(), clock::thread_cpu(living.tid)?);
         let slot = SlotId::claim(living.tid, living.thread, |slot| {
             slot.labels.set(labels.0 as u64);
+            slot.gvl_token.set(vm::gvl::token_of(living.thread) as u64);
             slot.period_ns.set(KERNEL_TICK_NS.get());
             slot.sampled_cpu_ns.set(cpu_ns);
             if vm::HAS_GVL_HOOKS && !holds_gvl {

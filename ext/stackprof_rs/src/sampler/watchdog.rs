@@ -17,7 +17,7 @@ use super::slots::SlotId;
 use super::state::{self, Sampler};
 use super::tracked::Tracked;
 use super::{notes, polling};
-use crate::vm::{self, gc, gvl, postponed, walk};
+use crate::vm::{self, gc, postponed, walk};
 
 const MS: u64 = 1_000_000;
 /// Waking costs as much as two samples, so it is done once in many periods.
@@ -80,7 +80,7 @@ fn gvl_holder(sampler: &mut Sampler) -> Option<&mut Tracked> {
     let holder = if vm::HAS_GVL_HOOKS {
         sampler.threads.get_mut(&SlotId(LAST_ACQUIRER.get() as u16))
     } else {
-        sampler.threads.values_mut().find(|thread| gvl::was_taken_last_by(thread.slot.thread()) != Some(false))
+        sampler.threads.values_mut().find(|thread| thread.slot.took_gvl_last() != Some(false))
     };
     holder.filter(|thread| {
         let slot = thread.slot;

@@ -95,10 +95,16 @@ pub fn has_ended(thread: Object) -> bool {
     })
 }
 
-/// Whether `thread` was the last to take the GVL. Safe in a signal handler.
+/// Where `thread` keeps its context, which is outside Ruby's heap. 0 if that is not known.
 #[cfg(ruby_lt_3_2)]
-pub fn ran_last(thread: Object) -> Option<bool> {
-    let (running, own) = ((*RUNNING_CONTEXT.get()?)? as *const Context, context_field(thread)?);
-    // SAFETY: the main Ractor outlives the sampler, and `thread` is marked.
-    Some(unsafe { running.read_volatile() == own.read_volatile() })
+pub fn context_address(thread: Object) -> usize {
+    context_field(thread).map_or(0, |field| field as usize)
+}
+
+/// Whether the thread with this `context_address` was the last to take the GVL. Safe in a signal handler.
+#[cfg(ruby_lt_3_2)]
+pub fn ran_last(context_address: usize) -> Option<bool> {
+    let (running, own) = ((*RUNNING_CONTEXT.get()?)? as *const Context, context_address as *const Context);
+    // SAFETY: the main Ractor outlives the sampler, and the thread is marked.
+    (!own.is_null()).then(|| unsafe { running.read_volatile() == own.read_volatile() })
 }

@@ -5,8 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::Ruby;
 
-use super::Object;
-
 unsafe extern "C" {
     safe fn ruby_thread_has_gvl_p() -> c_int;
 }
@@ -17,14 +15,21 @@ pub fn in_blocking_region() -> bool {
     ruby_thread_has_gvl_p() == 0
 }
 
-/// Whether `thread` was the last to take the GVL, where no hook says so. Safe in a signal handler.
+/// Stands for a marked thread where its object may not be read, because a compaction could have hidden its page.
+/// Needs the GVL.
 #[cfg(ruby_lt_3_2)]
-pub fn was_taken_last_by(thread: Object) -> Option<bool> {
-    super::before_3_3::ran_last(thread)
+pub use super::before_3_3::context_address as token_of;
+/// Whether the thread with this token was the last to take the GVL, where no hook says so. Safe in a signal handler.
+#[cfg(ruby_lt_3_2)]
+pub use super::before_3_3::ran_last as was_taken_last_by;
+
+#[cfg(ruby_gte_3_2)]
+pub fn token_of(_thread: super::Object) -> usize {
+    0
 }
 
 #[cfg(ruby_gte_3_2)]
-pub fn was_taken_last_by(_thread: Object) -> Option<bool> {
+pub fn was_taken_last_by(_token: usize) -> Option<bool> {
     None
 }
 

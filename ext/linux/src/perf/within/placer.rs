@@ -177,7 +177,9 @@ impl Placer {
             if self.open_count >= MOST_UPROBES {
                 return Err(io::Error::other(format!("threads times functions came to more than {MOST_UPROBES}")));
             }
-            if !self.threads.lock().contains_key(&tid) {
+            // Opening takes long, and the reader needs the lock meanwhile.
+            let is_new = !self.threads.lock().contains_key(&tid);
+            if is_new {
                 let thread = ProbedThread::new(pid, tid)?;
                 self.threads.lock().insert(tid, thread);
             }

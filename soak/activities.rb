@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+# Each public method of a subclass is one step of an activity. It raises if it gets a wrong answer.
+class Activities
+  class << self
+    # The options that recordings are not to use in this round.
+    attr_accessor :left_out
+
+    def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+  end
+
+  def initialize(random)
+    @random = random
+  end
+
+  private
+
+  def pick(*choices) = choices.sample(random: @random)
+
+  def one_in(count) = @random.rand(count).zero?
+
+  def check(found, expected)
+    raise "expected #{expected.inspect}, found #{found.inspect}" unless expected === found # rubocop:disable Style/CaseEquality
+  end
+
+  # What the block gives in a trap handler. A child that is forked meanwhile inherits the signal, and ignores it.
+  def in_trap(signal)
+    caught = Queue.new
+    pid = Process.pid
+    trap(signal) { caught << yield if Process.pid == pid }
+    Process.kill(signal, pid)
+    caught.pop
+  end
+
+  # A millisecond or so of calls, blocks that become Procs, and garbage.
+  def work(count = 1 + @random.rand(3000))
+    sum = descend(@random.rand(60)) { (1..count).sum { |number| escape { number.to_s }.call.to_i } }
+    check(sum, count * (count + 1) / 2)
+    count
+  end
+
+  def descend(depth, &) = depth.zero? ? yield : descend(depth - 1, &)
+
+  def escape(&block) = block
+end

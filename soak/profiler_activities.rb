@@ -1,0 +1,107 @@
+# frozen_string_literal: true
+
+require "stringio"
+require_relative "../lib/stackprof_rs"
+require_relative "activities"
+
+# Every feature that this Ruby and kernel allow, with options that change at each step.
+class ProfilerActivities < Activities
+  ABLE = Profiler.capabilities
+  SWITCHES = %i[allocations heap native scheduler syscalls].select { ABLE[_1] }.freeze
+  FORMATS = %i[pprof html folded text tef firefox stackprof].freeze
+  RECORDER = Profiler::StackRecorder.new
+
+  # A class to watch.
+  class Watched
+    def call = yield
+  end
+
+  # What is logged is a failure that could not be raised. But a child that is forked while a watch starts never sees
+  # its pattern match, and rightly says so.
+  module FailingLogger
+    def self.error(message) = (abort("the profiler logged: #{message}") unless message.include?("no method has matched"))
+  end
+
+  # These run through every round, and are never stopped.
+  def self.leave_running(without)
+    Profiler.logger = FailingLogger
+    memory = %i[allocations heap].to_h { [_1, ABLE[_1] && !without.include?(_1)] }
+    RECORDER.start(frequency: 10_000, native: !without.include?(:native), **memory)
+    return if without.include?(:export)
+
+    Profiler.continuous(to: "export", every: 0.5, frequency: 997, max_bytes: 1 << 20, budget: 1, **memory)
+  end
+
+  def recordings
+    profile = Profiler.profile(**options) do
+      Profiler.with_labels(step: @random.rand(1 << 30)) { Profiler.span("step") { work(2000) } }
+    end
+    check(profile.value, 2000)
+    check(profile.total(:cpu), 1..)
+    profile.write(StringIO.new, format: pick(*FORMATS))
+    check(reread(profile.to_pprof).total(:wall), profile.total(:wall))
+  end
+
+  def overlapping_recordings
+    recordings = Array.new(3) { Profiler.start(**options).tap { work } }
+    recordings.first.snapshot
+    profiles = recordings.shuffle(random: @random).map { |recording| work && recording.stop }
+    check(profiles.map { _1.total(:cpu) }.min, 1..)
+  end
+
+  def interrupted_recordings
+    victim = Thread.new { loop { Profiler.profile(**options) { Thread.pass } } }
+    sleep @random.rand(0.01)
+    victim.kill.join
+  end
+
+  def windows
+    check(reread(RECORDER.serialize!).total(:wall), 0..)
+    sleep 0.05
+  end
+
+  def recordings_in_traps
+    check(in_trap("USR1") { [Profiler.profile(**options) { work(10) }.value, RECORDER.serialize!.empty?] }, [10, false])
+  end
+
+  def watches
+    captures = []
+    watch = Profiler.watch("#{Watched}#call", slower_than: 0.002, frequency: 10_000, counters: one_in(2),
+                                              **options.slice(:native, :scheduler)) { captures << _1 }
+    Fiber.new { Watched.new.call { work && sleep(0.003) } }.resume
+    watch.stop
+    check(captures.size, 1)
+    check(captures.first.breakdown.values.sum - captures.first.elapsed, -1e-6..1e-6)
+  end
+
+  def collectors
+    counter = Profiler.collector(measure_overhead: one_in(5)) { work(1000) }
+    check([counter.value, counter.allocations >= 1000], [1000, true])
+  end
+
+  if ABLE[:syscalls]
+    def tracers
+      trace = Profiler.tracer(100, threads: pick(:current, :all)) { 5.times { File.exist?("/nonexistent/traced") } }
+      check(trace.syscalls.count { _1.args.include?("/nonexistent/traced") }, 5)
+    end
+
+    def injectors
+      injector = Profiler.injector.inject(:openat, :error, "ENOSPC", path: "*.full")
+      injector.run(100) { File.write("soak.full", "") }
+      raise "the fault was not injected"
+    rescue Errno::ENOSPC
+      check(injector.hits, [1])
+    end
+  end
+
+  private
+
+  def options
+    switches = (SWITCHES - Activities.left_out).to_h { [_1, one_in(4)] }
+    switches[:allocations] &&= pick(true, :exact) if switches.key?(:allocations)
+    { frequency: pick(99, 997, 10_000), threads: pick(:all, :current), max_depth: pick(16, 2048),
+      max_memory: pick(100_000, 32 << 20), signals: !one_in(50), **switches }
+  end
+
+  def reread(pprof) = Profiler::Profile.read(StringIO.new(pprof))
+end
