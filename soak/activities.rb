@@ -2,6 +2,8 @@
 
 # Each public method of a subclass is one step of an activity. It raises if it gets a wrong answer.
 class Activities
+  FIBERS_OR_FORK = Mutex.new
+
   class << self
     # The options that recordings are not to use in this round.
     attr_accessor :left_out
@@ -22,6 +24,9 @@ class Activities
   def check(found, expected)
     raise "expected #{expected.inspect}, found #{found.inspect}" unless expected === found # rubocop:disable Style/CaseEquality
   end
+
+  # Before 3.3, Ruby itself crashes in a child that starts a thread, if another was inside a Fiber at the fork.
+  def apart_on_old_rubies(&) = RUBY_VERSION < "3.3" ? FIBERS_OR_FORK.synchronize(&) : yield
 
   # What the block gives in a trap handler. A child that is forked meanwhile inherits the signal, and ignores it.
   def in_trap(signal)

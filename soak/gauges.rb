@@ -2,10 +2,13 @@
 
 # What a process holds, read from outside at each pause in its work.
 class Gauges
+  # glibc keeps the peak of each of its many arenas, which would read as growth for hours.
+  ENVIRONMENT = { "MALLOC_ARENA_MAX" => "2" }.freeze
   # How far the least reading may rise from the middle third of the run to the last. The first third warms up.
   ALLOWED = { memory_mib: 8, mappings: 32, descriptors: 0, timers: 0, threads: 0 }.freeze
-  # Tables and Ruby's own heap take minutes to reach their size.
-  SECONDS_TO_JUDGE_MEMORY = 300
+  # A short run is all warm-up: Ruby's heap is still growing, and threads are still opening their perf events.
+  ALLOWED_IN_SHORT_RUN = { descriptors: 8, timers: 8, threads: 8 }.freeze
+  SHORT_RUN_SECONDS = 300
 
   def initialize(pid)
     @folder = "/proc/#{pid}"
@@ -25,9 +28,9 @@ class Gauges
 
     @readings.first.keys.filter_map do |gauge|
       first, middle, last = least_by_thirds(gauge)
-      judged = ALLOWED[gauge].zero? || seconds >= SECONDS_TO_JUDGE_MEMORY
-      puts "  #{gauge}: #{first}, #{middle}, #{last}#{" (too short a run to judge)" unless judged}"
-      "#{gauge} grew from #{middle} to #{last}" if judged && last > [first, middle].max + ALLOWED[gauge]
+      allowed = (seconds < SHORT_RUN_SECONDS ? ALLOWED_IN_SHORT_RUN : ALLOWED)[gauge]
+      puts "  #{gauge}: #{first}, #{middle}, #{last}#{" (too short a run to judge)" unless allowed}"
+      "#{gauge} grew from #{middle} to #{last}" if allowed && last > [first, middle].max + allowed
     end
   end
 

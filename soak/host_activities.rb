@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "io/wait"
 require "zlib"
 require_relative "activities"
 
@@ -13,21 +14,21 @@ class HostActivities < Activities
 
   def fibers
     fibers = Array.new(5) { |index| Fiber.new { 3.times { Fiber.yield(work(50 + index)) } } }
-    3.times { check(fibers.map(&:resume), [50, 51, 52, 53, 54]) }
-    fibers.each(&:resume) if one_in(2)
+    apart_on_old_rubies do
+      3.times { check(fibers.map(&:resume), [50, 51, 52, 53, 54]) }
+      fibers.each(&:resume) if one_in(2)
+    end
   end
 
   def forks
     status = @random.rand(100)
-    ending = pick(-> { exit!(status) }, -> { exit(status) }, -> { exec("/bin/sh", "-c", "exit #{status}") })
-    pid = fork do
-      GC.stress = false
-      work
-      Thread.new { work }.join
-      GC.start(full_mark: false)
-      ending.call
+    IO.pipe do |started, starting|
+      pid = apart_on_old_rubies { fork { starting.puts || live_as_child(status) } }
+      # Ruby 3.4 itself hangs at the start of about one child in a thousand.
+      hangs = RUBY_VERSION.start_with?("3.4") && !started.wait_readable(30)
+      warn "a child never started, and was killed" if hangs && Process.kill("KILL", pid)
+      check(Process.wait2(pid).last.exitstatus, hangs ? nil : status)
     end
-    check(Process.wait2(pid).last.exitstatus, status)
   end
 
   def commands
@@ -82,5 +83,15 @@ class HostActivities < Activities
       check(reader.read(200_000).size, 200_000)
       sender.join
     end
+  end
+
+  private
+
+  def live_as_child(status)
+    GC.stress = false
+    work
+    Thread.new { work }.join
+    GC.start(full_mark: false)
+    pick(-> { exit!(status) }, -> { exit(status) }, -> { exec("/bin/sh", "-c", "exit #{status}") }).call
   end
 end

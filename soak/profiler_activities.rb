@@ -68,7 +68,7 @@ class ProfilerActivities < Activities
     captures = []
     watch = Profiler.watch("#{Watched}#call", slower_than: 0.002, frequency: 10_000, counters: one_in(2),
                                               **options.slice(:native, :scheduler)) { captures << _1 }
-    Fiber.new { Watched.new.call { work && sleep(0.003) } }.resume
+    apart_on_old_rubies { Fiber.new { Watched.new.call { work && sleep(0.003) } }.resume }
     watch.stop
     check(captures.size, 1)
     check(captures.first.breakdown.values.sum - captures.first.elapsed, -1e-6..1e-6)

@@ -36,7 +36,7 @@ class ProgramSoak
 
   def supervise(flags, folder, seconds)
     command = [RbConfig.ruby, *flags, File.join(__dir__, "program.rb"), @seed.to_s]
-    program = IO.popen(command, "r+", chdir: folder, pgroup: true)
+    program = IO.popen(Gauges::ENVIRONMENT, command, "r+", chdir: folder, pgroup: true)
     gauges = Gauges.new(program.pid)
     fault = rounds(program, gauges, seconds) || ending(program)
     fault ? [fault] : gauges.faults(seconds)
@@ -68,14 +68,10 @@ class ProgramSoak
     "it ended with #{status}" unless status.success?
   end
 
-  # SIGABRT makes Ruby print where it is.
   def hang(program)
-    if ENV["ON_HANG"] == "wait"
-      puts "Process #{program.pid} hangs, and is left for a debugger until Ctrl-C."
-      sleep
-    end
-    Process.kill("ABRT", program.pid)
-    program.wait_readable(10)
+    threads = IO.popen(%w[ps -eL -o pgid=,pid=,tid=,stat=,wchan:24=,comm=], &:readlines)
+    puts threads.grep(/\A *#{program.pid} /)
+    puts("Process #{program.pid} is left for a debugger until Ctrl-C.") || sleep if ENV["ON_HANG"] == "wait"
     "it hung for #{HANG_SECONDS} s"
   end
 

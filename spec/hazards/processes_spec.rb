@@ -84,6 +84,25 @@ RSpec.describe "Processes under the sampler", :in_folder do
     expect(seconds_of(profile, :cpu, under: "second_job")).to be_within(0.06).of(0.3)
   end
 
+  it "stops at the exit of a child that was forked while another thread ran a finalizer" do
+    expect(answer_of(<<~RUBY)).to all(eq(0))
+      Profiler.start(frequency: 10_000)
+      began = Queue.new
+      Thread.new { 100.times { ObjectSpace.define_finalizer(Object.new, proc { began.push(1) && sleep }) }; GC.start }
+      began.pop
+      answer Array.new(10) { Process.wait2(fork { burn(0.02) }).last.to_i }
+      exit!(0)
+    RUBY
+  end
+
+  it "leaves alone, in a child, the stacks of threads that were inside a Fiber" do
+    expect(answer_of(<<~RUBY)).to all(eq(0))
+      Profiler.start(native: true)
+      threads = Array.new(4) { asleep(Thread.new { descend(50) { Fiber.new { sleep }.resume } }) }
+      answer Array.new(3) { Process.wait2(fork { burn(0.1); GC.start; exit!(threads.none?(&:alive?)) }).last.to_i }
+    RUBY
+  end
+
   it "goes on in a daemon" do
     run_ruby('Profiler.start(out: "app.pb.gz"); first_job(0.1); Process.daemon(true, true); second_job(0.2)')
     profile = Profiler::Profile.read(eventually { Dir["app.*.pb.gz"].first })

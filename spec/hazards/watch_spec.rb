@@ -15,6 +15,14 @@ RSpec.describe "A watch, in a program that" do
     RUBY
   end
 
+  it "starts and stops it again and again, makes no new symbols" do
+    expect(watched(<<~RUBY)).to be < 10
+      WATCH.stop
+      symbols = Array.new(2) { 100.times { Profiler.watch("Job#run") { nil }.stop } && Symbol.all_symbols.size }
+      answer symbols.last - symbols.first
+    RUBY
+  end
+
   it "is interrupted at any moment, leaves no call open" do
     expect(watched(<<~RUBY)).to all(be_between(0.06, 5))
       Interrupted = Class.new(Exception)

@@ -10,8 +10,6 @@ module StackprofRs
     # The wrapper replaces the method in its own class. A prepended module would miss a later `private :name`, and
     # would make a later alias chain call itself for ever.
     class Site
-      @hidden_names = 0
-
       class << self
         def find(sites, name)
           return unless Reflection.defines?(sites.holder, name, inherited: true)
@@ -19,8 +17,6 @@ module StackprofRs
           original = Reflection.method_behind_prepends(sites.holder, name)
           original && new(sites, name, original)
         end
-
-        def next_hidden_name = :"__stackprof_rs_#{@hidden_names += 1}"
       end
 
       attr_reader :name, :original
@@ -69,7 +65,8 @@ module StackprofRs
       def ask(...) = Reflection.ask(holder, ...)
 
       def hide
-        @hidden = Site.next_hidden_name
+        # Ruby never frees a method's name, so watching the same definition again must give the same one.
+        @hidden = :"__stackprof_rs_#{[holder.__id__, name, original].hash.abs}"
         copy(name, @hidden)
         ask(:private, @hidden)
       end

@@ -50,6 +50,10 @@ pub fn kernel_version() -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
+/// More than a Ruby thread has, so that libc does not reuse one's stack. In a forked child, Ruby 3.1 and 3.2 go on
+/// reading the stack of a thread that was inside a Fiber.
+const STACK_BYTES: usize = 4 << 20;
+
 /// Starts a thread that none of the host's signals is delivered to. It can still handle its own faults.
 pub fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     // SAFETY: all zeros is a valid `sigset_t`, and every pointer is to a local.
@@ -60,7 +64,7 @@ pub fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io
         libc::sigdelset(&mut blocked, libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
         UNNAMED.fetch_add(1, Relaxed);
-        let thread = Builder::new().name(name.into()).spawn(|| {
+        let thread = Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(|| {
             _ = UNNAMED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
             work();
         });

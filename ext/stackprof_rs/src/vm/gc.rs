@@ -89,7 +89,7 @@ pub trait Root {
     /// In every collection, minor ones too, and again at the end of incremental marking.
     fn mark(collector: &Collector);
     fn compacted(collector: &Collector);
-    /// After the last `at_exit` block and finalizer, and before the VM is freed.
+    /// After the last `at_exit` block and finalizer, and before the VM is freed. May come twice.
     fn vm_exiting();
 }
 
@@ -107,12 +107,18 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
         contain_panic(R::vm_exiting);
     }
 
+    // Ruby frees no object at exit in a child that was forked while another thread ran a finalizer.
+    unsafe extern "C" fn destruct<R: Root>(_: *mut rb_sys::ruby_vm_t) {
+        contain_panic(R::vm_exiting);
+    }
+
     let symbol = |name| ruby.sym_new(name).as_value().as_raw();
     let &(cause, _) = SYMBOLS.get_or_init(|| (symbol("gc_by"), symbol("method")));
     // SAFETY: all zeros is a valid data type, and this one is never freed. It does not claim write barriers, so
     // Ruby marks the object in every collection. Ruby only needs the data pointer not to be null.
     unsafe {
         rb_sys::rb_gc_latest_gc_info(cause);
+        rb_sys::ruby_vm_at_exit(Some(destruct::<R>));
         let kind: &mut rb_sys::rb_data_type_t = Box::leak(Box::new(std::mem::zeroed()));
         kind.wrap_struct_name = c"stackprof_rs sampler".as_ptr();
         kind.function.dmark = Some(mark::<R>);
