@@ -21,7 +21,7 @@ Metrics/AbcSize:
 Style/FormatStringToken:
   Exclude: [bench/**/*]
 Style/Documentation:
-  Exclude: [examples/**/*]
+  Exclude: [examples/**/*, spec/support/stand_ins.rb]
 # The command line's messages and the last-resort log must not be silenced by -W0, as `warn` is.
 Style/StderrPuts:
   Enabled: false

@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
 require "stringio"
+require_relative "floor"
+require_relative "results"
 
 $LOAD_PATH.unshift(File.expand_path("../lib", __dir__))
 
@@ -16,6 +18,8 @@ module Bench
 
   PROFILERS = {
     none: Profiler.new(feature: "rbconfig", start: ->(_) {}, stop: ->(_) {}),
+    floor: Profiler.new(feature: Floor::LIBRARY, start: ->(hz) { Floor.start(hz) }, stop: ->(_) { Floor.stop },
+                        samples: :itself.to_proc),
     stackprof_rs: Profiler.new(
       feature: "stackprof_rs", start: ->(hz) { StackprofRs.start(frequency: hz) }, stop: :stop.to_proc,
       samples: ->(profile) { profile.stats[:samples] }, serialize: :to_pprof.to_proc
@@ -32,6 +36,7 @@ module Bench
     )
   }.freeze
 
+  RESULTS = Results.new
   BENCHMARKS = {} # rubocop:disable Style/MutableConstant
 
   class << self
@@ -41,7 +46,7 @@ module Bench
 
     # Ours, and the peers that can be required.
     def installed
-      @installed ||= (PROFILERS.keys - [:none]).select do |name|
+      @installed ||= (PROFILERS.keys - %i[none floor]).select do |name|
         isolated(:none) do
           require PROFILERS[name].feature
         rescue LoadError
@@ -49,6 +54,8 @@ module Bench
         end
       end
     end
+
+    def installed_and_floor = [*installed, *(:floor if Floor.build)]
 
     def isolated(name)
       reader, writer = IO.pipe
@@ -87,20 +94,19 @@ module Bench
 
     def memory_kib(field) = File.read("/proc/self/status")[/^#{field}:\s+(\d+)/, 1].to_i
 
+    # Prints each name's values, and returns their medians. The targets that follow are about these.
     def report(title, unit, figures)
-      puts "", title
-      figures.each do |name, values|
-        spread = values.size > 1 ? format("  (%.3f to %.3f)", *values.minmax) : ""
-        puts format("  %-14s %10.3f %s%s", name, median(values), unit, spread)
-      end
+      RESULTS.add(title, unit, figures.transform_values { |values| Results.median_with_range(values) })
       figures.transform_values { |values| median(values) }
     end
 
-    def target(text, value, limit)
-      return puts("  target: #{text} at most #{limit}: not measured, the peer is not installed") unless value
-
-      puts format("  target: %s at most %s: %.3f, %s", text, limit, value, value <= limit ? "met" : "MISSED")
+    # The same for means, each with its 95% margin.
+    def report_means(title, unit, figures)
+      RESULTS.add(title, unit, figures.transform_values { |mean, margin| Results.mean_with_margin(mean, margin) })
+      figures.transform_values(&:first)
     end
+
+    def target(...) = RESULTS.target(...)
 
     def target_beside(peer, medians, limit)
       target("times #{peer}'s", medians[peer] && (medians[:stackprof_rs] / medians[peer]), limit)

@@ -19,7 +19,7 @@ class ProfilerActivities < Activities
   # What is logged is a failure that could not be raised. But a child that is forked while a watch starts never sees
   # its pattern match, and rightly says so.
   module FailingLogger
-    def self.error(message) = (abort("the profiler logged: #{message}") unless message.include?("no method has matched"))
+    def self.error(message) = message.include?("no method has matched") || abort("the profiler logged: #{message}")
   end
 
   # These run through every round, and are never stopped.

@@ -35,7 +35,8 @@ class RailsSoak
     able = StackprofRs.capabilities.slice(:allocations, :heap, :native, :scheduler)
     { enabled: true, path: "#{folder}/slow", slower_than: "50ms", keep: 20, frequency: 997, counters: true,
       to: "#{folder}/export", every: "1s", max_bytes: "8MiB", **able }
-      .to_h { |name, value| ["STACKPROF_RS_#{name.upcase}", value.to_s] }.merge(Gauges::ENVIRONMENT, "PORT" => @port.to_s)
+      .to_h { |name, value| ["STACKPROF_RS_#{name.upcase}", value.to_s] }
+      .merge(Gauges::ENVIRONMENT, "PORT" => @port.to_s)
   end
 
   def load_for(seconds)

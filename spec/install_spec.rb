@@ -24,7 +24,11 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
 
   def install_built_gem(**options)
     gem("build", "stackprof_rs.gemspec", "--output", File.expand_path("built.gem"), chdir: ROOT)
-    gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", "built.gem", **options)
+    install("built.gem", **options)
+  end
+
+  def install(file, **options)
+    gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", file, **options)
   end
 
   it "works from a built .gem, and leaves no build folder", :cold_build do
@@ -53,6 +57,19 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     script = "require 'stackprof_rs'; Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }"
     bundle("exec", "ruby", "-e", script)
     %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }
+  end
+
+  it "works from a platform gem, with no cargo or compiler on the PATH" do
+    target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
+    succeed(RbConfig.ruby, "-e", 'load Gem.bin_path("rake", "rake")', "gem:native",
+            env: env.merge("CARGO_TARGET_DIR" => target, "OUT" => Dir.pwd), chdir: ROOT)
+    Dir.mkdir("bare")
+    File.symlink(RbConfig.ruby, "bare/ruby")
+    bare = env.merge("PATH" => File.expand_path("bare"))
+    install(*Dir["*.gem"], env: bare)
+    succeed("ruby", "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program, env: bare)
+    expect(succeed("ruby", "#{home}/bin/stackprof-rs", "report", "profile.pb.gz", env: bare)).to include("Object#work")
+    expect(Dir.glob("**/*.rs", base: home)).to be_empty
   end
 
   it "installs off Linux with no cargo and no extension" do

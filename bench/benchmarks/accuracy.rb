@@ -19,7 +19,10 @@ Bench.define("accuracy") do
       puts format("  %-18s %6.2f pt   %6.2f pt  %6.2f pt   %6.2f %%    %6.2f %%", "#{name}#{", YJIT" if yjit}", *row)
       row
     end
-    target("points of share", errors.flat_map { |row| row.first(3) }.max, limit)
-    target("% of a total", errors.flat_map { |row| row.last(2) }.max, 3)
+    shares, totals = [0..2, 3..4].map { |columns| errors.flat_map { |row| row[columns] } }
+    report("Error of a share, in 3,000 samples at #{frequency} Hz", "points", { stackprof_rs: shares })
+    target("points at worst", shares.max, limit)
+    report("Error of a total at #{frequency} Hz", "%", { stackprof_rs: totals })
+    target("% at worst", totals.max, 3)
   end
 end

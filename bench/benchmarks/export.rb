@@ -26,28 +26,17 @@ module Sink
 end
 
 Bench.define("export") do
-  puts "", "CPU added by export to Pyroscope, with endpoint labels: the example app's /posts, 99 Hz"
   RailsLoad.if_possible do
+    # The app loads the gem, after Rails.
     sampling, sending = Sink.open do |to|
-      # The app loads the gem, after Rails.
-      isolated(:none) do
-        load = RailsLoad.new
-        labelled = ->(env) { StackprofRs.with_labels(endpoint: env["PATH_INFO"]) { Rails.application.call(env) } }
-        switch = Bench::Profiler.new(start: ->(_) { (load.app = labelled) && StackprofRs.continuous(to:, every: 60) },
-                                     stop: ->(exporter) { (load.app = Rails.application) && exporter.stop })
-        exporter = switch.start.call(nil)
-        began = process_cpu
-        load.serve_for(15)
-        served = process_cpu
-        exporter.flush or raise "the window was not delivered"
-        share = 100 * (process_cpu - served) / (served - began)
-        exporter.stop
-        [load.overhead(switch), share]
-      end
+      RailsLoad.open(:none, lambda { |server|
+        server.app = ->(env) { StackprofRs.with_labels(endpoint: env["PATH_INFO"]) { Rails.application.call(env) } }
+        StackprofRs.continuous(to:, every: 60)
+      }) { |load| [load.overhead, load.share_of_flushing] }
     end
-    RailsLoad.print_row("in requests", sampling)
-    puts format("  %-14s %10.3f %%", "sending", sending)
-    target("%", sampling.first + sending, 1)
+    means = report_means("Rails: CPU added by export to Pyroscope, 99 Hz", "%",
+                         { stackprof_rs: [sampling.first + sending, sampling.last], "of which sending": [sending] })
+    target("%", means[:stackprof_rs], 1)
   end
 end
 
@@ -68,7 +57,8 @@ Bench.define("export_outage") do
       [memory_kib("VmRSS") / 1024.0, Dir.children("/proc/self/fd").size]
     end
   end
-  puts "", "Growth over the second 1,000 windows with the server down"
+  report("Export: growth over the second 1,000 windows with the server down", "MiB",
+         { stackprof_rs: [after.first - before.first] })
   target("MiB", after.first - before.first, 1)
   target("descriptors", after.last - before.last, 0)
 end

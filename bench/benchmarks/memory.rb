@@ -69,12 +69,7 @@ module Allocation
     end
 
     # A recording starts with the hook on, so the garbage made here brings it to the state in which it goes on.
-    def on_rails(options)
-      load = RailsLoad.new
-      StackprofRs::StackRecorder.new.start
-      start = ->(hz) { StackprofRs::StackRecorder.new.start(frequency: hz, **options).tap { make(First, 150_000) } }
-      load.overhead(Bench::Profiler.new(start:, stop: :stop.to_proc))
-    end
+    def recorder(**options) = ->(_) { StackprofRs::StackRecorder.new.start(**options).tap { make(First, 150_000) } }
 
     def if_possible
       obstacle = Bench.isolated(:stackprof_rs) { StackprofRs.unavailable[:allocations] }
@@ -122,15 +117,13 @@ Bench.define("heap") do
 end
 
 Bench.define("rails_allocations") do
-  puts "", "CPU added per request by memory profiles: the example app's /posts, beside a recorder of time alone"
   RailsLoad.if_possible do
     Allocation.if_possible do
-      # Starting a recorder and making that garbage cost something by themselves.
-      control, counting = [{}, { allocations: true }].map { |options| isolated(:none) { Allocation.on_rails(options) } }
-      added = [counting.first - control.first, Math.hypot(counting.last, control.last)]
-      RailsLoad.print_row("control", control)
-      RailsLoad.print_row("allocations", added)
-      target("%", added.first, 1)
+      added = { stackprof_rs: { allocations: true }, "with heap:": { heap: true } }.transform_values do |options|
+        RailsLoad.open(:none, Allocation.recorder(**options), control: Allocation.recorder, &:overhead)
+      end
+      means = report_means("Rails: CPU that allocations: true adds to a recorder of time", "%", added)
+      target("%", means[:stackprof_rs], 1)
     end
   end
 end

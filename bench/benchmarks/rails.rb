@@ -3,15 +3,17 @@
 require_relative "../rails_load"
 
 Bench.define("rails") do
-  puts "", "CPU added per request: the example app's /posts, 5 Puma threads, 99 Hz"
-  # What stays on in production.
-  start = ->(hz) { StackprofRs::StackRecorder.new.start(frequency: hz) }
-  recorder = Bench::Profiler.new(start:, stop: :stop.to_proc)
   RailsLoad.if_possible do
-    added = installed.to_h do |name|
-      [name, isolated(name) { |profiler| RailsLoad.new.overhead(name == :stackprof_rs ? recorder : profiler) }]
+    running = Struct.new(:profiler, :handle) { def stop = profiler.stop.call(handle) }
+    # `none` shows what the method itself reads.
+    added = [*installed_and_floor, :none].to_h do |name|
+      profiler = Bench::PROFILERS[name]
+      start = lambda do |_server|
+        # A StackRecorder is what stays on in production.
+        name == :stackprof_rs ? StackprofRs::StackRecorder.new.start : running.new(profiler, profiler.start.call(99))
+      end
+      [name, RailsLoad.open(name, start, &:overhead)]
     end
-    added.each { |name, figures| RailsLoad.print_row(name, figures) }
-    target("%", added[:stackprof_rs].first, 1)
+    target("%", report_means("Rails: CPU added by sampling at 99 Hz", "%", added)[:stackprof_rs], 1)
   end
 end

@@ -75,28 +75,15 @@ Bench.define("rack") do
 end
 
 Bench.define("middleware") do
-  { false => 1, true => 2 }.each do |spans, limit|
-    puts "", "CPU added per request by the middleware, #{spans ? "with" : "without"} spans: the example app's /posts"
-    RailsLoad.if_possible do
-      sampling, writing = isolated(:stackprof_rs) do
-        Dir.mktmpdir do |path|
-          load = RailsLoad.new
-          middleware = StackprofRs::Middleware.new(Rails.application, path:, spans:)
-          switch = Bench::Profiler.new(start: ->(_) { load.app = middleware },
-                                       stop: ->(_) { load.app = middleware.stop && Rails.application })
-          share, = switch.during(nil) do
-            cpu = process_cpu
-            load.serve_for(14)
-            served = process_cpu
-            middleware.flush
-            100 * (process_cpu - served) / (served - cpu)
-          end
-          [load.overhead(switch), share]
-        end
+  RailsLoad.if_possible do
+    { false => 1, true => 2 }.each do |spans, limit|
+      sampling, writing = Dir.mktmpdir do |path|
+        start = ->(server) { server.app = StackprofRs::Middleware.new(Rails.application, path:, spans:) }
+        RailsLoad.open(:none, start) { |load| [load.overhead, load.share_of_flushing] }
       end
-      RailsLoad.print_row("in requests", sampling)
-      puts format("  %-14s %10.3f %%", "writing files", writing)
-      target("%", sampling.first + writing, limit)
+      means = report_means("Rails: CPU added by the middleware, 250 Hz, #{spans ? "with" : "without"} spans", "%",
+                           { stackprof_rs: [sampling.first + writing, sampling.last], "of which files": [writing] })
+      target("%", means[:stackprof_rs], limit)
     end
   end
 end

@@ -17,7 +17,7 @@ module Loops
   def self.best(runs, &work) = Array.new(runs) { Bench.seconds(&work) }.min
 
   def self.slowdown(title, limit, &)
-    times = Bench.interleaved(9, [:none, *Bench.installed], &)
+    times = Bench.interleaved(9, [:none, *Bench.installed_and_floor], &)
     unprofiled = times.delete(:none)
     ratios = times.transform_values { |own| own.zip(unprofiled).map { |time, base| time / base } }
     Bench.target("times unprofiled", Bench.report(title, "times unprofiled", ratios)[:stackprof_rs], limit)

@@ -10,5 +10,5 @@ module StackprofRs
   module Tracking
     def self.now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
   end
-  private_constant :Tracking, :CLI
+  private_constant :Tracking
 end

@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "sampling_flags"
-
 module StackprofRs
   module CLI
     # What `run` tells the processes under it, through the environment, and they it, through a folder.
@@ -17,7 +15,7 @@ module StackprofRs
         return unless out && folder
 
         given = Options::SAMPLING.zip(fields.shift(Options::SAMPLING.size)).reject { |_, text| text.empty? }
-        options = given.to_h { |name, text| [name, SamplingFlags.parse(name, text)] }
+        options = given.to_h { |name, text| [name, OptionText.parse(name, text)] }
         new(out, folder, { **options, metadata: fields.each_slice(2).to_h }, within_from_environment)
       end
 

@@ -4,33 +4,6 @@ module StackprofRs
   module CLI
     # The sampling options as flags. STACKPROF_RS_FREQUENCY and its like give their defaults.
     class SamplingFlags
-      BOOLEANS = { "true" => true, "1" => true, "false" => false, "0" => false }.freeze
-      ALLOCATIONS = { **BOOLEANS, "exact" => :exact }.freeze
-      UNITS = { "" => 0, "k" => 10, "m" => 20, "g" => 30 }.freeze
-
-      class << self
-        # Text that means nothing comes back as it is, for Options to refuse by name.
-        def parse(name, text)
-          case name
-          when :frequency, :max_depth then number(text)
-          when :threads then text.to_sym
-          when :signals, :syscalls, :heap, :native, :scheduler then BOOLEANS.fetch(text, text)
-          when :kernel_events then text.scrub.split(/[\s,]+/).reject(&:empty?)
-          when :allocations then ALLOCATIONS.fetch(text, text)
-          else size(text)
-          end
-        end
-
-        private
-
-        def number(text) = Integer(text, 10, exception: false) || Float(text, exception: false) || text
-
-        def size(text)
-          match = /\A(\d+(?:\.\d+)?) ?([kmg]?)(?:i?b)?\z/i.match(text)
-          match ? (match[1].to_r * (1 << UNITS.fetch(match[2].downcase))).to_i : text
-        end
-      end
-
       attr_reader :options
 
       def initialize
@@ -65,12 +38,12 @@ module StackprofRs
         parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
         parser.on("--[no-]scheduler", "Put turns on and off a CPU on the timeline") { options[:scheduler] = _1 }
         parser.on("--kernel-events LIST", "Tracepoints, such as block:block_rq_issue; needs root") do |list|
-          options[:kernel_events] = [*options[:kernel_events], *SamplingFlags.parse(:kernel_events, list)]
+          options[:kernel_events] = [*options[:kernel_events], *OptionText.parse(:kernel_events, list)]
         end
       end
 
       def set(name, text)
-        options[name] = SamplingFlags.parse(name, text)
+        options[name] = OptionText.parse(name, text)
       end
 
       def add_metadata(pair)

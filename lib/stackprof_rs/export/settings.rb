@@ -53,7 +53,7 @@ module StackprofRs
           case name
           when :every then Duration.parse(text) || text
           when :labels, :headers then pairs(text) || text
-          else LIKE_FLAGS.key?(name) ? CLI::SamplingFlags.parse(LIKE_FLAGS[name], text) : text
+          else LIKE_FLAGS.key?(name) ? OptionText.parse(LIKE_FLAGS[name], text) : text
           end
         end
 

@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "../cli/sampling_flags"
-
 module StackprofRs
   module Tracking
     # The options of Middleware and JobMiddleware, checked. STACKPROF_RS_ and an option's name gives its default.
@@ -103,7 +101,7 @@ module StackprofRs
         texts.reject { |_, text| text.empty? }.to_h do |name, text|
           next [name, Duration.parse(text) || text] if name == :slower_than
 
-          [name, FROM_ENVIRONMENT.key?(name) ? CLI::SamplingFlags.parse(FROM_ENVIRONMENT[name], text) : text]
+          [name, FROM_ENVIRONMENT.key?(name) ? OptionText.parse(FROM_ENVIRONMENT[name], text) : text]
         end
       end
     end

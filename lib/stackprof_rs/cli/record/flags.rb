@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "../sampling_flags"
-
 module StackprofRs
   module CLI
     class Record < Command
@@ -94,7 +92,7 @@ module StackprofRs
         end
 
         def stack_size(text)
-          bytes = SamplingFlags.parse(:stack_size, text)
+          bytes = OptionText.parse(:stack_size, text)
           return [bytes & ~7, LARGEST_STACK].min if STACK_SIZES.cover?(bytes)
 
           raise ArgumentError, "--stack-size must be from 1KiB to 64KiB, not #{text.inspect}"

@@ -1,0 +1,56 @@
+# frozen_string_literal: true
+
+require "rubygems/package"
+require "tmpdir"
+
+# A gem for this platform that holds the extension, built for some Rubies, in place of its source.
+class NativeGem
+  def initialize(rubies)
+    @rubies = rubies
+  end
+
+  # Returns the gem's path.
+  def build(folder)
+    Dir.mktmpdir("stackprof_rs") do |stage|
+      @rubies.each { |ruby| compile(ruby, "#{stage}/lib") }
+      spec = specification(Dir.glob("lib/**/*.so", base: stage).sort)
+      spec.files.grep_v(/\.so\z/).each { |file| copy(file, stage) }
+      path = File.join(File.expand_path(FileUtils.mkdir_p(folder).first), spec.file_name)
+      Dir.chdir(stage) { Gem::Package.build(spec, false, false, path) }
+    end
+  end
+
+  private
+
+  def copy(file, stage) = FileUtils.install(file, FileUtils.mkdir_p(File.dirname("#{stage}/#{file}")).first)
+
+  def compile(ruby, into)
+    script = 'CargoBuild.install(into: ARGV[0], target: ENV.fetch("CARGO_TARGET_DIR", "target"))'
+    system({ "RUBYOPT" => nil }, ruby, "-r./ext/stackprof_rs/cargo_build", "-e", script, into, exception: true)
+    # Symbols stay, for crash reports and `record`.
+    system("strip", "--strip-debug", *Dir["#{into}/**/*.so"], exception: true)
+  end
+
+  def specification(libraries)
+    Gem::Specification.load("stackprof_rs.gemspec").dup.tap do |spec|
+      spec.platform = Gem::Platform.local
+      spec.extensions = []
+      spec.files = spec.files.grep_v(%r{\A(ext/|Cargo\.)}) + libraries
+      spec.required_ruby_version = only(libraries.map { File.basename(File.dirname(_1)) })
+    end
+  end
+
+  # RubyGems can leave out single versions but not a series, so a gap would offer the gem to a Ruby that it lacks.
+  def only(versions)
+    all = %w[3.1 3.2 3.3 3.4 4.0]
+    missing = all[all.index(versions.first)..all.index(versions.last)] - versions
+    abort "RUBIES must have no gap, and lacks #{missing.join(" and ")}" if missing.any?
+
+    [">= #{versions.first}", "< #{versions.last.succ}"]
+  end
+end
+
+desc "Build pkg/*-linux.gem, which installs without Rust, for RUBIES=/path/to/ruby:/path/to/another (this Ruby)"
+task "gem:native" do
+  puts NativeGem.new(ENV.fetch("RUBIES", RbConfig.ruby).split(":")).build(ENV.fetch("OUT", "pkg"))
+end
