@@ -5,7 +5,8 @@ class Gauges
   # glibc keeps the peak of each of its many arenas, which would read as growth for hours.
   ENVIRONMENT = { "MALLOC_ARENA_MAX" => "2" }.freeze
   # How far the least reading may rise from the middle third of the run to the last. The first third warms up.
-  ALLOWED = { memory_mib: 8, mappings: 32, descriptors: 0, timers: 0, threads: 0 }.freeze
+  # The main thread may or may not hold its perf events at a pause.
+  ALLOWED = { memory_mib: 8, mappings: 32, descriptors: 2, timers: 0, threads: 0 }.freeze
   # A short run is all warm-up: Ruby's heap is still growing, and threads are still opening their perf events.
   ALLOWED_IN_SHORT_RUN = { descriptors: 8, timers: 8, threads: 8 }.freeze
   SHORT_RUN_SECONDS = 300

@@ -72,10 +72,8 @@ class HostActivities < Activities
     sleep 0.05
   end
 
-  def native_work
-    bytes = @random.bytes(20_000) * 10
-    check(Zlib::Inflate.inflate(Zlib::Deflate.deflate(bytes)) == bytes, true)
-  end
+  # The output is small, because older zlib gems grow it without the GVL, and so corrupt a child that is forked then.
+  def native_work = check(Zlib::Deflate.deflate("z" * @random.rand(100_000..500_000)).size, 100..600)
 
   def pipes
     IO.pipe do |reader, writer|

@@ -2,6 +2,7 @@
 
 # Rounds of activities, each in its own thread. One round in three has them all. The others have a random few, which
 # then run much faster. WITHOUT=name,name leaves some out for good, to find which ones a fault needs.
+require "fiddle"
 require_relative "host_activities"
 require_relative "profiler_activities"
 
@@ -14,6 +15,9 @@ steps = kinds.flat_map { |kind| kind.public_instance_methods(false).sort.map { [
 steps = steps.to_h { |name, kind| [name, kind.new(Random.new(seeds.rand(1 << 32))).method(name)] }
 counts = steps.transform_values { 0 }
 ProfilerActivities.leave_running(without) if kinds.include?(ProfilerActivities)
+# Ruby's pool of fibers and malloc both keep their peaks, which would read as growth.
+Array.new(1000) { Fiber.new { Fiber.yield }.tap(&:resume) }.each(&:resume)
+malloc_trim = Fiddle::Function.new(Fiddle::Handle::DEFAULT["malloc_trim"], [Fiddle::TYPE_SIZE_T], Fiddle::TYPE_INT)
 
 while (seconds = $stdin.gets)
   finish = Activities.now + Float(seconds)
@@ -33,6 +37,7 @@ while (seconds = $stdin.gets)
   end
   threads.each(&:join)
   GC.start
+  malloc_trim.call(0)
   # The sampler's thread lets go of ended threads' timers a moment later.
   sleep 0.3
   puts "paused"
