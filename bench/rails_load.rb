@@ -7,10 +7,10 @@ require_relative "rails_server"
 # A machine's speed drifts by more than that within a second, and two processes differ by more too. So two servers share
 # one CPU and serve the same requests at the same time, one with the profiler. Then they swap, and both errors cancel.
 class RailsLoad
-  PAIRS = Integer(ENV.fetch("PAIRS", 60))
+  PAIRS = Integer(ENV.fetch("PAIRS", 20))
   # These take what is paid once for a start: new threads and timers, and empty tables.
-  WARM_UP = 10
-  MEASURED = 40
+  WARM_UP = 25
+  MEASURED = 100
   FLUSH_SECONDS = 14
 
   class << self

@@ -41,7 +41,7 @@ RSpec.describe "Recordings" do
       end
     end
 
-    it "drops detail past max_memory, counts it, and keeps the totals" do
+    it "drops detail past max_memory, counts it, and keeps the totals", :perf do
       profile = Profiler.profile(max_memory: 20_000, threads: :current) do
         before = cpu_now
         200.times { |index| Profiler.with_labels(index: index.to_s * 200) { descend(index) { burn(0.004) } } }

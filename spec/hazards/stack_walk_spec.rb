@@ -68,6 +68,28 @@ RSpec.describe "A tick at an unsafe moment" do
     end
   end
 
+  it "keeps removed methods that have grown old, through minor and major collections" do
+    profile = profile_of(<<~RUBY)
+      Profiler.profile do
+        methods = Array.new(20) { |index| eval("Class.new { def aged\#{index} = burn(0.01) }.new").method("aged\#{index}") }
+        methods.each(&:call)
+        collect_until = ->(count) { Array.new(1000) { +"" } until GC.count >= count }
+        collect_until.call(GC.count + 5)
+        GC.verify_internal_consistency
+        methods.clear
+        # A collection that is asked for would have the frames named, and so let go.
+        majors = GC.stat(:major_gc_count)
+        GC.stress = true
+        3.times { +"" }
+        GC.stress = false
+        raise "no major collection" if GC.stat(:major_gc_count) == majors
+        collect_until.call(GC.count + 2)
+      end
+    RUBY
+    expect(profile.top(limit: nil).map(&:name).grep(/#aged\d+\z/).size).to be >= 18
+    expect(seconds_of(profile, :cpu, under: "(stack lost)")).to be < 0.02
+  end
+
   it "does not read a Thread whose page a compaction has hidden" do
     profile = profile_of("Profiler.profile { Probe.hide_while_working(Thread.current) }")
     expect(profile.total(:samples)).to be > 5

@@ -20,7 +20,7 @@ RSpec.describe "scheduler: true" do
         Process::Sys.setresuid(65_534, 65_534, 0) if Process.uid.zero?
         value = begin\n#{script}\nend
       ensure
-        Process::Sys.setresuid(0, 0, 0) if Process.uid == 65_534
+        Process::Sys.setresuid(0, 0, 0) if #{Process.uid.zero?}
         Process.kill("KILL", rival)
       end
       answer [value, cpu]

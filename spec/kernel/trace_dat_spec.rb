@@ -84,7 +84,7 @@ RSpec.describe "trace.dat", :any_ruby, :in_folder do
       begin
         Profiler.profile(kernel_events: ["sched:sched_switch"]) { abort "it ran" }
       rescue Profiler::PermissionError => e
-        Process::Sys.setresuid(0, 0, 0) if Process.uid == 65_534
+        Process::Sys.setresuid(0, 0, 0) if #{Process.uid.zero?}
         answer e.message
       end
     RUBY

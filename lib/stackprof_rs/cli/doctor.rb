@@ -23,6 +23,9 @@ module StackprofRs
         all_threads: "every thread of the main Ractor",
         hardware_counters: "instructions, cycles, branch and cache misses",
         syscalls: "tracing system calls, and injecting faults",
+        scheduler: "turns on and off a CPU",
+        kernel_events: "the kernel's tracepoints",
+        native: "C frames under Ruby's",
         allocations: "allocated objects by stack and class",
         heap: "live objects by the stack that made them"
       }.freeze
@@ -37,7 +40,7 @@ module StackprofRs
         puts "stackprof_rs #{VERSION}", RUBY_DESCRIPTION, kernel, ""
         obstacles = StackprofRs.unavailable
         FEATURES.each { |name, meaning| puts feature(name, meaning, obstacles[name]) }
-        puts "", "Not in this release: #{Capabilities::NOT_BUILT.join(", ")}"
+        puts
         obstacles.key?(:sampling) ? 1 : trial
       end
 

@@ -4,22 +4,6 @@ module StackprofRs
   module Tracking
     # Listens to ActiveSupport::Notifications on behalf of the unit that is running.
     module Notifications
-      # Has `start` and `finish`, so that ActiveSupport makes no Event for it.
-      class Listener
-        def initialize(&close)
-          @close = close
-        end
-
-        def start(_event, _id, _payload) = Unit.current&.spans&.open
-
-        def finish(event, _id, payload)
-          spans = Unit.current&.spans or return
-          @close.call(spans, payload, event)
-        rescue StandardError => e
-          Log.seldom("cannot record a span", e)
-        end
-      end
-
       # Names a request as soon as it has been routed.
       module Routing
         def self.start(_event, _id, payload)
@@ -32,20 +16,21 @@ module StackprofRs
         def self.finish(_event, _id, _payload) = nil
       end
 
+      # Each gets a unit's Spans, the times in seconds, the payload and the event's name.
       SPANS = {
-        "sql.active_record" => Listener.new do |spans, payload|
+        "sql.active_record" => proc do |spans, start, finish, payload|
           name = payload[:cached] ? "CACHE" : payload[:name] || "SQL"
-          spans.close("sql", name, payload[:sql], payload[:connection].class)
+          spans.add("sql", start, finish, name, payload[:sql], payload[:connection].class)
         end,
-        /\Arender_(template|layout|partial|collection)\.action_view\z/ => Listener.new do |spans, payload|
-          spans.close("view", payload[:identifier])
+        /\Arender_(template|layout|partial|collection)\.action_view\z/ => proc do |spans, start, finish, payload|
+          spans.add("view", start, finish, payload[:identifier], nil, nil)
         end,
         # Not the key, which may be a session's id.
-        /\Acache_\w+\.active_support\z/ => Listener.new do |spans, payload, event|
-          spans.close("cache", event[/\w+/], payload[:hit])
+        /\Acache_\w+\.active_support\z/ => proc do |spans, start, finish, payload, event|
+          spans.add("cache", start, finish, event[/\w+/], payload[:hit], nil)
         end,
-        "process_action.action_controller" => Listener.new do |spans, payload|
-          spans.close("controller", "#{payload[:controller]}##{payload[:action]}")
+        "process_action.action_controller" => proc do |spans, start, finish, payload|
+          spans.add("controller", start, finish, "#{payload[:controller]}##{payload[:action]}", nil, nil)
         end
       }.freeze
 
@@ -69,11 +54,24 @@ module StackprofRs
           @mutex.synchronize do
             yield
             wanted = @wanted.values.reduce({}, :merge)
-            notifier = ::ActiveSupport::Notifications
             (@subscribers.keys - wanted.keys).each { |events| notifier.unsubscribe(@subscribers.delete(events)) }
-            wanted.each { |events, listener| @subscribers[events] ||= notifier.subscribe(events, listener) }
+            wanted.each { |events, listener| @subscribers[events] ||= listen(events, listener) }
           end
         end
+
+        # ActiveRecord times its queries this way too, so one more such subscriber costs only its call.
+        def listen(events, listener)
+          return notifier.subscribe(events, listener) unless listener.is_a?(Proc)
+
+          notifier.monotonic_subscribe(events) do |event, start, finish, _id, payload|
+            spans = Unit.current&.spans
+            listener.call(spans, start, finish, payload, event) if spans && start.is_a?(Float)
+          rescue StandardError => e
+            Log.seldom("cannot record a span", e)
+          end
+        end
+
+        def notifier = ::ActiveSupport::Notifications
       end
     end
   end

@@ -93,6 +93,10 @@ impl Root for Events {
         }
     }
 
+    fn mark_old(collector: &Collector) {
+        state::lock().raw.pin_old(collector);
+    }
+
     fn compacted(collector: &Collector) {
         let mut sampler = state::lock();
         drop(ring::lock());

@@ -27,7 +27,7 @@ const INTERNAL_CLASS: &str = "(internal)";
 /// The hash of a fiber's labels, and for an allocation the object's class.
 type RawLabels = (Object, Option<Object>);
 
-/// Every collection marks each object.
+/// Every major collection marks each object.
 const MAX_OBJECTS: usize = 8192;
 const MAX_NODES: usize = 1 << 18;
 
@@ -40,6 +40,9 @@ pub struct RawStacks {
     /// Hash `n` is label set `n + 1`.
     label_hashes: Vec<RawLabels>,
     label_ids: HashMap<RawLabels, LabelSetId>,
+    /// How many of the first frames, and of the first hashes, minor collections need not be shown.
+    old_frames: usize,
+    old_labels: usize,
     /// The stack at each depth of the last one interned.
     path: Vec<StackId>,
     last_allocation: LastStack,
@@ -66,6 +69,10 @@ fn function_id(frames: &mut Vec<Object>, ids: &mut HashMap<Object, FunctionId>, 
         frames.push(frame);
         (SYNTHETIC.len() + frames.len() - 1) as FunctionId
     })
+}
+
+fn objects_of(frames: &[Object], labels: &[RawLabels]) -> impl Iterator<Item = Object> {
+    frames.iter().copied().chain(labels.iter().flat_map(|&(hash, class)| [Some(hash), class]).flatten())
 }
 
 impl RawStacks {
@@ -151,12 +158,21 @@ impl RawStacks {
         self.frames.len() + self.label_hashes.len() > MAX_OBJECTS || self.tree.node_count() > MAX_NODES
     }
 
-    pub fn pin(&self, collector: &Collector) {
-        let of_labels = self.label_hashes.iter().flat_map(|&(hash, class)| [Some(hash), class]).flatten();
-        self.frames.iter().copied().chain(of_labels).for_each(|object| collector.pin(object));
+    /// Those that prove old are left to `pin_old` from the next collection on.
+    pub fn pin_young(&mut self, collector: &Collector) {
+        let (frames, labels) = (&self.frames[self.old_frames..], &self.label_hashes[self.old_labels..]);
+        objects_of(frames, labels).for_each(|object| collector.pin(object));
+        let are_old = |labels: &&RawLabels| objects_of(&[], &[**labels]).all(|object| collector.is_old(object));
+        self.old_frames += frames.iter().take_while(|&&frame| collector.is_old(frame)).count();
+        self.old_labels += labels.iter().take_while(are_old).count();
     }
 
-    /// Frames and classes that were sampled after `pin` in the same collection may have moved.
+    pub fn pin_old(&self, collector: &Collector) {
+        let (frames, labels) = (&self.frames[..self.old_frames], &self.label_hashes[..self.old_labels]);
+        objects_of(frames, labels).for_each(|object| collector.pin(object));
+    }
+
+    /// Frames and classes that were sampled after `pin_young` in the same collection may have moved.
     pub fn follow_moves(&mut self, collector: &Collector) {
         self.frames.iter_mut().for_each(|frame| *frame = collector.new_address(*frame));
         self.function_ids = self.frames.iter().copied().zip(SYNTHETIC.len() as FunctionId..).collect();

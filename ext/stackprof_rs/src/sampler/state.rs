@@ -243,7 +243,7 @@ impl Sampler {
         // Waits for a walk that began before this collection did.
         drop(ring::lock());
         self.drain();
-        self.raw.pin(collector);
+        self.raw.pin_young(collector);
         for thread in self.threads.values() {
             collector.pin(thread.slot.thread());
             collector.pin(vm::Object(thread.slot.labels.get() as usize));

@@ -72,6 +72,13 @@ impl Collector {
         unsafe { rb_sys::rb_gc_mark_maybe(object.raw()) };
     }
 
+    /// Whether minor collections leave it alone. It has been pinned in this one.
+    pub fn is_old(&self, object: Object) -> bool {
+        const OLD: VALUE = rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as VALUE;
+        // SAFETY: an object starts with its flags, and this one is alive.
+        object == Object::NONE || unsafe { (*(object.0 as *const rb_sys::RBasic)).flags } & OLD == OLD
+    }
+
     pub fn new_address(&self, object: Object) -> Object {
         // SAFETY: the object was alive when this collection finished marking.
         Object(unsafe { rb_sys::rb_gc_location(object.raw()) } as usize)
@@ -88,6 +95,8 @@ impl Collector {
 pub trait Root {
     /// In every collection, minor ones too, and again at the end of incremental marking.
     fn mark(collector: &Collector);
+    /// At least in every major collection, before or after `mark`. Only for objects that `mark` has found old.
+    fn mark_old(collector: &Collector);
     fn compacted(collector: &Collector);
     /// After the last `at_exit` block and finalizer, and before the VM is freed. May come twice.
     fn vm_exiting();
@@ -98,6 +107,11 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
         // `ObjectSpace.dump_all` and its like call this too, and may start a collection from within `pin`.
         if is_running() {
             contain_panic(|| R::mark(&Collector(())));
+        }
+    }
+    unsafe extern "C" fn mark_old<R: Root>(_: *mut c_void) {
+        if is_running() {
+            contain_panic(|| R::mark_old(&Collector(())));
         }
     }
     unsafe extern "C" fn compact<R: Root>(_: *mut c_void) {
@@ -114,16 +128,31 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
 
     let symbol = |name| ruby.sym_new(name).as_value().as_raw();
     let &(cause, _) = SYMBOLS.get_or_init(|| (symbol("gc_by"), symbol("method")));
-    // SAFETY: all zeros is a valid data type, and this one is never freed. It does not claim write barriers, so
-    // Ruby marks the object in every collection. Ruby only needs the data pointer not to be null.
+    // SAFETY: the key is one that Ruby knows, and `destruct` lives as long as the process.
     unsafe {
         rb_sys::rb_gc_latest_gc_info(cause);
         rb_sys::ruby_vm_at_exit(Some(destruct::<R>));
-        let kind: &mut rb_sys::rb_data_type_t = Box::leak(Box::new(std::mem::zeroed()));
-        kind.wrap_struct_name = c"stackprof_rs sampler".as_ptr();
+    }
+    // It does not claim write barriers, so Ruby marks it in every collection.
+    add_root(|kind| {
         kind.function.dmark = Some(mark::<R>);
         kind.function.dcompact = Some(compact::<R>);
         kind.function.dfree = Some(free::<R>);
+    });
+    // It holds no young object, so it needs no write barrier to be left out of minor collections.
+    add_root(|kind| {
+        kind.function.dmark = Some(mark_old::<R>);
+        kind.flags = rb_sys::rbimpl_typeddata_flags::RUBY_TYPED_WB_PROTECTED as VALUE;
+    });
+}
+
+fn add_root(describe: impl FnOnce(&mut rb_sys::rb_data_type_t)) {
+    // SAFETY: all zeros is a valid data type, and this one is never freed. Ruby only needs the data pointer not to be
+    // null.
+    unsafe {
+        let kind: &mut rb_sys::rb_data_type_t = Box::leak(Box::new(std::mem::zeroed()));
+        kind.wrap_struct_name = c"stackprof_rs sampler".as_ptr();
+        describe(kind);
         let data = std::ptr::from_mut(kind);
         rb_sys::rb_gc_register_mark_object(rb_sys::rb_data_typed_object_wrap(0, data.cast(), data));
     }
