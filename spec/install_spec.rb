@@ -31,8 +31,9 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", file, **options)
   end
 
-  it "works from a built .gem, and leaves no build folder", :cold_build do
-    install_built_gem
+  it "works from a built .gem, and leaves no build folder" do
+    # Optimizing is most of a build's time, and the example below covers it.
+    install_built_gem(env: env.merge("CARGO_PROFILE_RELEASE_OPT_LEVEL" => "0"))
     succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
     expect(succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "report", "profile.pb.gz")).to include("Object#work")
     page = 'print Profiler::Middleware.new(nil, authorize: :itself.to_proc).call("PATH_INFO" => "/profiler", ' \

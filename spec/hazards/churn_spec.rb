@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "Heavy use" do
-  it "stays flat over 10,000 starts and stops beside busy threads", :heavy do
+  it "stays flat over 10,000 starts and stops beside busy threads", :untimed do
     before, after, growth = answer_of(<<~RUBY, env: { "STACKPROF_RS_SIGNAL" => "PWR" })
       2.times { Thread.new { loop { Probe.spin_without_gvl(1); sleep 0.001 } } }
       rounds = ->(count) { count.times { |round| Profiler.profile(frequency: 10_000) { Thread.pass if round % 10 == 0 } }; GC.start }
@@ -14,7 +14,7 @@ RSpec.describe "Heavy use" do
     expect(growth).to be < 8
   end
 
-  it "stays flat over 50,000 short threads, some killed, after the starting thread has ended", :heavy do
+  it "stays flat over 50,000 short threads, some killed, after the starting thread has ended", :untimed do
     before, after, growth, threads, shared = answer_of(<<~RUBY, time_limit: 300)
       recorder = Profiler::StackRecorder.new
       Thread.new { recorder.start(frequency: 997) }.join
@@ -42,7 +42,7 @@ RSpec.describe "Heavy use" do
     expect(shared).to be_positive
   end
 
-  it "stays flat over 1,000 windows whose code and labels never repeat", :heavy do
+  it "stays flat over 1,000 windows whose code and labels never repeat", :untimed do
     growth = answer_of(<<~'RUBY')
       recorder = Profiler::StackRecorder.new.start(frequency: 10_000)
       windows = lambda do |count|

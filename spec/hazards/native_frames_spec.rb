@@ -2,7 +2,7 @@
 
 require_relative "../support/mixed_stacks"
 
-RSpec.describe "Native sampling", :in_folder do
+RSpec.describe "Native sampling", :in_folder, :untimed do
   include MixedStacks
 
   it "survives dlopen, C++ exceptions, malloc and forks in several threads", :any_ruby do

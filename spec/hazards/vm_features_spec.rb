@@ -33,7 +33,7 @@ RSpec.describe "Ruby's other features under the sampler" do
 
   { "from the start" => [%w[--yjit --yjit-stats=quiet], ""], "later" => [[], "RubyVM::YJIT.enable(stats: :quiet)"] }
     .each do |name, (flags, enable)|
-    it "keeps a hot loop compiled with YJIT on #{name}", :yjit do
+    it "keeps a hot loop compiled with YJIT on #{name}", :untimed, :yjit do
       skip "YJIT counts its exits from Ruby 3.3" if RUBY_VERSION < "3.3"
 
       exits, samples = answer_of(<<~RUBY, flags:)

@@ -85,7 +85,9 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
 
   it("explains every slow request on threaded Puma") { load_server(*gem_command("puma")) }
 
-  it("does so on clustered Puma with preload") { load_server(*gem_command("puma"), "-w", "2", "--preload") }
+  it "does so on clustered Puma with preload", :any_ruby do
+    load_server(*gem_command("puma"), "-w", "2", "--preload")
+  end
 
   it "does so on Unicorn" do
     skip_without("unicorn")
