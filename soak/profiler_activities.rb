@@ -16,10 +16,12 @@ class ProfilerActivities < Activities
     def call = yield
   end
 
-  # What is logged is a failure that could not be raised. But a child that is forked while a watch starts never sees
-  # its pattern match, and rightly says so.
+  # What is logged is a failure that could not be raised.
   module FailingLogger
-    def self.error(message) = message.include?("no method has matched") || abort("the profiler logged: #{message}")
+    # A child that is forked while a watch starts never sees its pattern match, and export gets few turns at the GVL.
+    EXPECTED = /no method has matched|the queue is full/
+
+    def self.error(message) = EXPECTED.match?(message) || warn("the profiler logged: #{message}") || exit!(1)
   end
 
   # These run through every round, and are never stopped.

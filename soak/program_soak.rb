@@ -69,8 +69,11 @@ class ProgramSoak
   end
 
   def hang(program)
-    threads = IO.popen(%w[ps -eL -o pgid=,pid=,tid=,stat=,wchan:24=,comm=], &:readlines)
-    puts threads.grep(/\A *#{program.pid} /)
+    # Twice, to tell a thread that is stuck from one that crawls.
+    2.times do
+      puts IO.popen(%w[ps -eL -o pgid=,tid=,stat=,time=,wchan:24=,comm=], &:readlines).grep(/\A *#{program.pid} /), ""
+      sleep 5
+    end
     puts("Process #{program.pid} is left for a debugger until Ctrl-C.") || sleep if ENV["ON_HANG"] == "wait"
     "it hung for #{HANG_SECONDS} s"
   end

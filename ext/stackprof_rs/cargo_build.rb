@@ -41,8 +41,8 @@ module CargoBuild
     def build(target)
       command = [cargo, "build", "--release", "--locked", "--package", "stackprof_rs", "--target-dir", target]
       case system(environment, *command, chdir: ROOT)
-      when nil then abort "stackprof_rs: cargo was not found. Install Rust 1.85 or newer: https://rustup.rs"
-      when false then abort "stackprof_rs: building failed. It needs Rust 1.85, libclang, cc and Ruby's headers."
+      when nil then abort "stackprof_rs: cargo was not found. Install Rust 1.87 or newer: https://rustup.rs"
+      when false then abort "stackprof_rs: building failed. It needs Rust 1.87, libclang, cc and Ruby's headers."
       end
     end
   end

@@ -91,4 +91,14 @@ RSpec.describe "Memory profiles and their host" do
       expect(outcome).to match({ "3.1" => /without YJIT/, "3.2" => [nil] }.fetch(RUBY_VERSION[0, 3], [3]))
     end
   end
+
+  it "asks the kernel about each page of followed objects in a compaction, not each object", :in_folder do
+    skip "strace is not installed" if system("strace", "-V", out: File::NULL).nil?
+    obstacle = Profiler.unavailable.values_at(:heap, :syscalls).compact.first
+    skip obstacle if obstacle
+
+    script = "Profiler.profile(heap: true, allocations: :exact) { $kept = Array.new(50_000) { +'' }; GC.compact }"
+    run_command(*%w[strace -o calls -e mincore], RbConfig.ruby, "-I#{ROOT}/lib", "-rstackprof_rs", "-e", script)
+    expect(File.foreach("calls").grep(/\Amincore/).size).to be_between(1, 5000)
+  end
 end

@@ -61,7 +61,7 @@ impl Helper {
             match waiter.wait() {
                 Waited::Stopped(tid, stop) => {
                     self.stops += 1;
-                    while self.stops % STOPS_PER_ROUND == 0 && round.reserve(1).is_ok() {
+                    while self.stops.is_multiple_of(STOPS_PER_ROUND) && round.reserve(1).is_ok() {
                         let Waited::Stopped(tid, stop) = ptrace::wait(false) else { break };
                         _ = round.push((tid, stop));
                     }

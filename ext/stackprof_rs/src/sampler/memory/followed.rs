@@ -1,13 +1,17 @@
 //! Keeps the live objects' addresses true as Ruby frees and moves objects. Runs inside collections.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
 
 use super::super::slots::Word;
 use super::super::state::{self, Sampler};
 use crate::vm::gc::Collector;
 use crate::vm::{Object, objects};
 
+const SMALLEST_PAGE: usize = 4096;
 const MARKS: usize = 1 << 20;
 const FEWEST_MARKS_BEFORE_CLEANING: u64 = 1 << 15;
 
@@ -43,7 +47,11 @@ fn mark_afresh(sampler: &mut Sampler) {
 }
 
 pub fn follow_moves(sampler: &mut Sampler, collector: &Collector) {
-    let new_address = |address| objects::is_mapped(address).then(|| collector.new_address(Object(address)).0);
+    // Asking is a system call, which under the tracer is slow enough to look like a hang.
+    let pages = RefCell::new(HashMap::default());
+    let is_mapped =
+        |address| *pages.borrow_mut().entry(address / SMALLEST_PAGE).or_insert_with(|| objects::is_mapped(address));
+    let new_address = |address| is_mapped(address).then(|| collector.new_address(Object(address)).0);
     if sampler.live_objects().map(|live| live.follow_moves(new_address)).fold(false, |_, ()| true) {
         mark_afresh(sampler);
     }
