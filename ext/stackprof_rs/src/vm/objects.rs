@@ -224,7 +224,7 @@ impl HeapMap {
     pub fn size_of(&self, address: usize) -> Option<usize> {
         use ruby_value_type::{RUBY_T_MOVED, RUBY_T_NONE, RUBY_T_ZOMBIE};
         let (slots, stride) = self.pages.get(self.pages.partition_point(|(slots, _)| slots.end <= address))?;
-        if address < slots.start || (address - slots.start) % stride != 0 {
+        if address < slots.start || !(address - slots.start).is_multiple_of(*stride) {
             return None;
         }
         // SAFETY: it is a slot of the heap, and is measured only if it holds an object.

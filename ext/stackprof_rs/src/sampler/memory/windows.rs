@@ -101,7 +101,7 @@ pub fn admits(ruby: &Ruby) -> bool {
         return false;
     }
     OBJECTS.set(OBJECTS.get() + 1);
-    if !IN_ONE_STRETCH.get() && (is_over || !is_dense || OBJECTS.get() % OBJECTS_BETWEEN_REQUESTS == 0) {
+    if !IN_ONE_STRETCH.get() && (is_over || !is_dense || OBJECTS.get().is_multiple_of(OBJECTS_BETWEEN_REQUESTS)) {
         IN_ONE_STRETCH.set(true);
         extend(if is_over { 0 } else { JOB_TO_HOOK_COST * HOOK_COST_NS.get() });
         postponed::request();
