@@ -5,6 +5,11 @@ mod sampler;
 #[allow(unsafe_code)]
 mod vm;
 
+use stackprof_linux::sys::PaddingAllocator;
+
+#[global_allocator]
+static ALLOCATOR: PaddingAllocator = PaddingAllocator;
+
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     vm::check_version(ruby)?;

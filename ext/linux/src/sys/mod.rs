@@ -1,5 +1,6 @@
 //! Every `unsafe` call into the kernel and libc.
 
+mod allocator;
 pub mod clock;
 mod cpu_timer;
 mod detached_mount;
@@ -20,6 +21,7 @@ mod usage;
 pub(crate) mod vdso;
 mod wakeup;
 
+pub use allocator::PaddingAllocator;
 pub use cpu_timer::CpuTimer;
 pub use detached_mount::mount_detached;
 pub(crate) use libpfm::Libpfm;
