@@ -11,7 +11,7 @@ use super::ring::{self, Event, Record, Stack};
 use super::slots::{Slot, SlotId, Word};
 use super::ticks;
 use crate::vm::hooks::GvlEvent;
-use crate::vm::{gc, postponed};
+use crate::vm::{self, gc, postponed};
 
 /// Less than this is the hand-over itself, which is CPU time: sleeping and waking take longer.
 pub const SHORTEST_WAIT_NS: u64 = 10_000;
@@ -114,6 +114,10 @@ pub fn now_holds_gvl(slot: SlotId, now: u64) {
 
 fn acquired(slot: SlotId) {
     let now = clock::monotonic();
+    let last = SlotId(LAST_ACQUIRER.get() as u16);
+    if !vm::REPORTS_YIELDS && last != slot && last.released_at.get() == 0 {
+        on_gvl_event(last, GvlEvent::Wanted);
+    }
     // 3.2 reports no release when a thread yields, and a thread may have wanted the GVL since before we looked.
     let (released_at, wanted_at) = match (slot.released_at.get(), slot.wanted_at.get()) {
         (0, 0) => (now, now),

@@ -31,6 +31,8 @@ pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
 
 /// Ruby says when a thread releases, wants and gets the GVL.
 pub const HAS_GVL_HOOKS: bool = cfg!(ruby_gte_3_2);
+/// 3.2 says nothing when a thread yields the GVL, until that thread has had a CPU again and asks for it back.
+pub const REPORTS_YIELDS: bool = cfg!(ruby_gte_3_3);
 /// Before 3.3 a GC hook slows every allocation, and can crash a program that starts a Ractor.
 pub const HAS_HARMLESS_GC_HOOKS: bool = cfg!(ruby_gte_3_3);
 /// A finished Thread leaves its native thread waiting for a few seconds, for the next `Thread.new`.
