@@ -113,6 +113,11 @@ impl EventFormat {
         event.resize(self.fixed_bytes, 0);
         event[..2].copy_from_slice(&self.id.to_le_bytes());
         event[4..COMMON_BYTES].copy_from_slice(&tid.to_le_bytes());
+        self.fill(values, event);
+    }
+
+    /// Sets the first fields. Numbers may be set again in an event that has been encoded.
+    pub fn fill<'a>(&self, values: impl IntoIterator<Item = FieldValue<'a>>, event: &mut Vec<u8>) {
         for (index, (field, value)) in self.fields.iter().zip(values).enumerate() {
             let limit = MAX_EVENT_BYTES - (self.fields.len() - index - 1);
             field.encode(&value, event, limit);

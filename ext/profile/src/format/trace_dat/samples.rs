@@ -2,17 +2,20 @@
 
 use std::io;
 
+use foldhash::HashMap;
+
 use super::file::Plan;
 use super::formats::{Type, describe};
 use crate::Interner;
 use crate::format::wording::printable;
-use crate::model::{EventFormat, FieldValue, Metric, Profile, Sample, StackId, State};
+use crate::model::{EventFormat, FieldValue, Metric, Profile, Sample, SampleKey, StackId, State};
 
 /// A longer stack loses its outer frames: each event carries its own.
 const STACK_BYTES: usize = 1024;
 const TEXTS: [&str; 5] = ["state", "function", "line", "labels", "stack"];
 const CPU_KNOWN: &str = "cpu_known";
 const MOST_METRICS: usize = 16;
+const MOST_ENCODED_BYTES: usize = 512 << 10;
 
 pub struct SampleEncoder<'a> {
     profile: &'a Profile,
@@ -25,6 +28,9 @@ pub struct SampleEncoder<'a> {
     lines: Vec<String>,
     labels: Vec<String>,
     stack: (StackId, String),
+    /// Samples with one key differ only in their numbers.
+    encoded: HashMap<SampleKey, Vec<u8>>,
+    encoded_bytes: usize,
 }
 
 /// `cpu_ns` for the CPU time. `None` for a name that a field cannot have.
@@ -66,11 +72,17 @@ impl<'a> SampleEncoder<'a> {
             lines: profile.stacks.frames().iter().map(|frame| line(frame.function as usize, frame.line)).collect(),
             labels: profile.label_sets.iter().map(|labels| pairs(labels.iter())).collect(),
             stack: (StackId::EMPTY, String::new()),
+            encoded: HashMap::default(),
+            encoded_bytes: 0,
         })
     }
 
     pub fn encode(&mut self, sample: Sample<'_>, tid: u32, is_cpu_known: bool, event: &mut Vec<u8>) {
         let (stacks, key) = (&self.profile.stacks, sample.key);
+        if let Some(earlier) = self.encoded.get(&key) {
+            event.clone_from(earlier);
+            return self.format_of(key).fill(self.numbers(sample, is_cpu_known), event);
+        }
         self.spell(key.stack);
         let texts = [
             key.state.map_or("", State::name),
@@ -83,9 +95,23 @@ impl<'a> SampleEncoder<'a> {
             &self.labels[key.labels.0 as usize],
             &self.stack.1,
         ];
-        let numbers = self.metrics.iter().map(|&column| sample.values[column]).chain([is_cpu_known.into()]);
-        let format = if key.state == Some(State::GvlWait) { &self.gvl_wait } else { &self.sample };
-        format.encode(tid, numbers.map(FieldValue::Number).chain(texts.map(FieldValue::from)), event);
+        self.format_of(key).encode(tid, self.numbers(sample, is_cpu_known).chain(texts.map(FieldValue::from)), event);
+        if self.encoded_bytes < MOST_ENCODED_BYTES {
+            self.encoded_bytes += event.len();
+            self.encoded.insert(key, event.clone());
+        }
+    }
+
+    fn format_of(&self, key: SampleKey) -> &EventFormat {
+        if key.state == Some(State::GvlWait) { &self.gvl_wait } else { &self.sample }
+    }
+
+    fn numbers<'v>(&self, sample: Sample<'_>, is_cpu_known: bool) -> impl Iterator<Item = FieldValue<'v>> {
+        self.metrics
+            .iter()
+            .map(move |&column| sample.values[column])
+            .chain([is_cpu_known.into()])
+            .map(FieldValue::Number)
     }
 
     /// The leaf first.

@@ -10,7 +10,8 @@ use super::{Extent, refuse};
 use crate::model::{COMMON_BYTES, MAX_EVENT_BYTES};
 
 const PAGES_A_CHUNK: usize = 32;
-const ZSTD_LEVEL: i32 = 1;
+/// Below 1, zstd skips its entropy coding, which is much of its time.
+const ZSTD_LEVEL: i32 = -1;
 
 pub(super) fn compressor() -> io::Result<Compressor<'static>> {
     Compressor::new(ZSTD_LEVEL)
