@@ -13,12 +13,16 @@ RSpec.describe "Native sampling", :in_folder, :untimed do
         for (int size = 1; size < 300; size++) try { guest::fail(size * 100); } catch (char *text) { delete[] text; }
       }
     CPP
-    system("c++", "-shared", "-fPIC", "-O2", "-o", "guest.so", "guest.cc", exception: true)
+    # Frames in a library that keeps being unloaded are named only by luck, so a second one stays.
+    { "guest.so" => [], "staying.so" => ["-Wl,-z,nodelete"] }.each do |library, flags|
+      system("c++", "-shared", "-fPIC", "-O2", *flags, "-o", library, "guest.cc", exception: true)
+    end
     profile = mixed_profile(<<~RUBY)
       Profiler.profile(native: true, frequency: 10_000) do
         visitors = Array.new(2) { Thread.new { repeat(0.3) { Mixed.visit("./guest.so") or abort } } }
         5.times { Process.wait(fork { repeat(0.02) { Mixed.with_gvl }; GC.start; exit! }) }
         visitors.each(&:join)
+        repeat(1.2) { Mixed.visit("./staying.so") or abort }
       end
     RUBY
     expect(samples_of(profile, under: "guest::fail")).to be_any
