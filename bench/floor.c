@@ -1,4 +1,4 @@
-/* A timer signal whose handler only counts. */
+/* The least that sampling by signal can cost: a timer, and a handler that only counts. */
 #define _GNU_SOURCE 1
 #include <ruby.h>
 

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 require "stringio"
-require_relative "floor"
+require_relative "../spec/support/c_extension"
 require_relative "results"
 
 $LOAD_PATH.unshift(File.expand_path("../lib", __dir__))
@@ -18,8 +18,8 @@ module Bench
 
   PROFILERS = {
     none: Profiler.new(feature: "rbconfig", start: ->(_) {}, stop: ->(_) {}),
-    floor: Profiler.new(feature: Floor::LIBRARY, start: ->(hz) { Floor.start(hz) }, stop: ->(_) { Floor.stop },
-                        samples: :itself.to_proc),
+    floor: Profiler.new(feature: CExtension.build(File.join(__dir__, "floor.c"), "-O2"), samples: :itself.to_proc,
+                        start: ->(hz) { Floor.start(hz) }, stop: ->(_) { Floor.stop }),
     stackprof_rs: Profiler.new(
       feature: "stackprof_rs", start: ->(hz) { StackprofRs.start(frequency: hz) }, stop: :stop.to_proc,
       samples: ->(profile) { profile.stats[:samples] }, serialize: :to_pprof.to_proc
@@ -55,7 +55,7 @@ module Bench
       end
     end
 
-    def installed_and_floor = [*installed, *(:floor if Floor.build)]
+    def installed_and_floor = [*installed, :floor]
 
     def isolated(name)
       reader, writer = IO.pipe

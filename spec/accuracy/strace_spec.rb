@@ -23,7 +23,7 @@ RSpec.describe "The tracer beside strace", :in_folder, :ptrace do
   end
 
   def from_strace(*command)
-    logs = Dir.mktmpdir("strace", Subprocess.folder)
+    logs = Dir.mktmpdir("strace", Scratch.folder)
     outcome = run_command("strace", "-ff", "-T", "-ttt", "-q", "-o", "#{logs}/thread", *command)
     lines = Dir["#{logs}/thread.*"].flat_map do |file|
       File.readlines(file, chomp: true).map { |line| "#{file[/\d+\z/]} #{line}" }

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-require "fileutils"
-require "tmpdir"
+require_relative "../support/scratch"
 
 # Builds the programs that `record` is tried on: optimized, and without frame pointers.
 module NativePrograms
@@ -16,22 +15,12 @@ module NativePrograms
     # Nil if there is no compiler for it.
     def build(source, *flags, name: File.basename(source, ".*"))
       (@built ||= {})[[source, flags, name]] ||= begin
-        path = File.join(folder, @built.size.to_s, name)
+        path = File.join(Scratch.folder, "program#{@built.size}", name)
         FileUtils.mkdir_p(File.dirname(path))
         built = system(*COMPILERS.fetch(File.extname(source)), "-o", path, File.join(SOURCES, source), *flags)
         raise "#{source} did not compile" if built == false
 
         path if built
-      end
-    end
-
-    private
-
-    def folder
-      @folder ||= Dir.mktmpdir("stackprof_rs_programs").tap do |made|
-        File.chmod(0o755, made)
-        owner = Process.pid
-        at_exit { FileUtils.rm_rf(made) if Process.pid == owner }
       end
     end
   end

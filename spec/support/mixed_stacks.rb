@@ -3,11 +3,7 @@
 # Profiles of scripts that call the extension in mixed.c.
 module MixedStacks
   def self.library
-    @library ||= File.join(Subprocess.folder, "mixed.so").tap do |library|
-      headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
-      system("cc", "-shared", "-fPIC", "-O2", "-g", "-fomit-frame-pointer", "-Wl,--build-id", *headers, "-idirafter",
-             "#{ROOT}/ext/stackprof_rs/include", "-o", library, File.join(__dir__, "mixed.c"), exception: true)
-    end
+    CExtension.build(File.join(__dir__, "mixed.c"), "-O2", "-g", "-fomit-frame-pointer", "-Wl,--build-id")
   end
 
   # `repeat` calls its block for some CPU time.

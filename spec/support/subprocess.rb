@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-require "fileutils"
 require "rbconfig"
+require_relative "c_extension"
 
 # Runs what might crash or hang in a process of its own, with a time limit.
 module Subprocess
@@ -9,23 +9,7 @@ module Subprocess
   TIME_LIMIT = 120
 
   class << self
-    def folder
-      @folder ||= Dir.mktmpdir("stackprof_rs_spec").tap do |made|
-        # A script may give up root before it answers.
-        File.chmod(0o711, made)
-        owner = Process.pid
-        at_exit { FileUtils.rm_rf(made) if Process.pid == owner }
-      end
-    end
-
-    # The extension in probe.c, built for this Ruby.
-    def probe
-      @probe ||= File.join(folder, "probe.so").tap do |library|
-        headers = RbConfig::CONFIG.values_at("rubyhdrdir", "rubyarchhdrdir").map { |path| "-I#{path}" }
-        system("cc", "-shared", "-fPIC", "-O1", *headers, "-idirafter", "#{ROOT}/ext/stackprof_rs/include",
-               "-o", library, File.join(__dir__, "probe.c"), exception: true)
-      end
-    end
+    def probe = CExtension.build(File.join(__dir__, "probe.c"), "-O1")
 
     def yjit?
       @yjit = IO.popen([RbConfig.ruby, "--yjit", "-v"], err: File::NULL, &:read).include?("+YJIT") if @yjit.nil?
@@ -35,7 +19,7 @@ module Subprocess
 
   # Yields the process id, if there is a block, before it waits.
   def run_command(*command, env: {}, time_limit: TIME_LIMIT, **options)
-    Dir.mktmpdir("output", Subprocess.folder) do |folder|
+    Dir.mktmpdir("output", Scratch.folder) do |folder|
       out, err, value = %i[out err value].map { |name| options[name] || File.join(folder, name.to_s) }
       env = { "RUBYOPT" => nil, "SPEC_VALUE" => value, "LANG" => "C.UTF-8", **env }
       pid = Process.spawn(env, *command, in: File::NULL, out:, err:, pgroup: true, **options)
