@@ -167,10 +167,13 @@ fn damage_costs_only_the_names_in_the_damaged_file() {
 #[test]
 fn the_vdso_has_its_symbols() {
     let (space, mut modules) = (AddressSpace::of_own_process().unwrap(), Modules::default());
-    let vdso = space.modules(&mut modules).into_iter().find(|&id| modules.get(id).kind() == ModuleKind::Vdso);
-    let vdso = modules.get(vdso.unwrap());
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let (start, _) = maps.lines().find(|line| line.ends_with("[vdso]")).unwrap().split_once('-').unwrap();
+    let module = space.locate(&mut modules, u64::from_str_radix(start, 16).unwrap()).module;
+    let vdso = modules.get(module);
+    assert_eq!(vdso.kind(), ModuleKind::Vdso);
     let function = vdso.functions().find(|symbol| symbol.name.ends_with("clock_gettime")).unwrap();
-    assert!(vdso.executable_ranges().any(|range| range.contains(&function.address)));
+    assert!(vdso.unwind_range(function.address).is_some());
 }
 
 #[test]

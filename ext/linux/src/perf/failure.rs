@@ -33,6 +33,10 @@ impl Failure {
         Self::Other(format!("no such process: {pid}"))
     }
 
+    pub(super) fn no_thread(error: io::Error) -> Self {
+        Self::Other(format!("cannot start a thread: {error}"))
+    }
+
     /// For an event that any user of perf may open.
     pub(super) fn of_perf(error: &io::Error) -> Self {
         match error.raw_os_error() {

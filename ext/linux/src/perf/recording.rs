@@ -73,8 +73,7 @@ impl Recording {
             let event = &collector.settings.event.decoded;
             collector.messages.push(format!("stackprof-rs: event {event}, into rings of {ring_kib} KiB"));
         }
-        let no_thread = |error| Failure::Other(format!("cannot start a thread: {error}"));
-        let reader = Reader::start(rings, has_period, probes).map_err(no_thread)?;
+        let reader = Reader::start(rings, has_period, probes).map_err(Failure::no_thread)?;
         Ok(Self { collector, reader, placed, window, has_ended: false })
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Failure;
 use super::record::{self, Record};
-use crate::sys::{PerfRing, open_perf_event, perf_control};
+use crate::sys::{PerfRing, open_perf_event, perf_control, process};
 
 /// A quarter of a second, at the default rate and stack size.
 const LARGEST_BYTES: usize = 8 << 20;
@@ -48,7 +48,7 @@ impl Rings {
         loop {
             let owners = cpus.iter().map(|&cpu| Ok((cpu, open_owner(cpu, bytes_each)?)));
             let owners = owners.collect::<io::Result<Vec<_>>>().map_err(|error| Failure::of_perf(&error))?;
-            let pages = bytes_each / perf_control::page_bytes();
+            let pages = bytes_each / process::page_bytes();
             let mapped =
                 |(cpu, owner): (_, OwnedFd)| Ok(Ring { cpu, memory: PerfRing::map(owner.as_fd(), pages)?, owner });
             match owners.into_iter().map(mapped).collect::<io::Result<_>>() {

@@ -34,11 +34,6 @@ pub fn wait<'a>(owners: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration)
     unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, timeout.as_millis() as libc::c_int) };
 }
 
-pub fn page_bytes() -> usize {
-    // SAFETY: takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// Has the calling thread run first when it wakes on a busy CPU, if the user may ask for that.
 pub fn hurry() {
     const NICENESS: libc::c_int = -15;

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
-use super::check;
+use super::{check, process};
 
 const HEADER_BYTES: usize = 8;
 
@@ -39,8 +39,7 @@ unsafe impl Send for PerfRing {}
 impl PerfRing {
     /// `pages` is a power of two. Fails with EPERM past the user's limit of locked memory.
     pub fn map(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
-        // SAFETY: takes no pointer.
-        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page_bytes = process::page_bytes();
         let (length, access) = ((pages + 1) * page_bytes, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, event.as_raw_fd(), 0) };

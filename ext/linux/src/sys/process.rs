@@ -26,6 +26,11 @@ pub fn current_cpu() -> Option<u32> {
     unsafe { libc::sched_getcpu() }.try_into().ok()
 }
 
+pub fn page_bytes() -> usize {
+    // SAFETY: takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// For code that interrupts the host between a failed call and its reading `errno`.
 #[inline]
 pub fn keep_errno<T>(work: impl FnOnce() -> T) -> T {

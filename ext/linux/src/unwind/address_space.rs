@@ -25,6 +25,13 @@ pub struct Mapping<'a> {
     pub build_id: Option<&'a [u8]>,
 }
 
+impl<'a> Mapping<'a> {
+    /// From the text of `/proc/PID/maps`.
+    pub(crate) fn all_in(maps: &'a [u8]) -> impl Iterator<Item = Self> {
+        maps.split(|&byte| byte == b'\n').filter_map(executable_mapping)
+    }
+}
+
 /// What later mappings have left of one.
 #[derive(Clone)]
 struct Region {
@@ -60,7 +67,7 @@ impl AddressSpace {
 
     fn from_maps(pid: i32, maps: &[u8]) -> Self {
         let mut space = Self::new(pid);
-        maps.split(|&byte| byte == b'\n').filter_map(executable_mapping).for_each(|mapping| space.map(&mapping));
+        Mapping::all_in(maps).for_each(|mapping| space.map(&mapping));
         space
     }
 
@@ -84,14 +91,6 @@ impl AddressSpace {
         let after = last.filter(|it| it.end > end).map(|it| Region { start: end, ..it.clone() });
         let new = Region { start, end, file: Arc::new(MappedFile::new(mapping)) };
         regions.splice(overlapped, [before, Some(new), after].into_iter().flatten());
-    }
-
-    /// Reads every mapped file.
-    pub fn modules(&self, modules: &mut Modules) -> Vec<ModuleId> {
-        let mut all: Vec<_> = self.regions.iter().map(|region| region.file.module(self.pid, modules)).collect();
-        all.sort_unstable();
-        all.dedup();
-        all
     }
 
     pub fn locate(&self, modules: &mut Modules, address: u64) -> Location {

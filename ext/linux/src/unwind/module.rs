@@ -118,10 +118,6 @@ impl Module {
         !self.is_32_bit
     }
 
-    pub fn executable_ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.segments.iter().map(Segment::addresses)
-    }
-
     /// A separate debug file that was made for this very module.
     pub fn debug_path(&self) -> Option<&Path> {
         let source = self.source.as_ref().map_or(&self.path, |(source, _)| source);

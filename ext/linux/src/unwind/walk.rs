@@ -16,7 +16,7 @@ pub enum End {
     NoUnwindInfo,
     /// The rules led to an address that holds no code, or down the stack.
     BadFrame,
-    /// The kernel has replaced the return address, to learn when the function returns.
+    /// Another tool's probe has replaced the return address, to learn when the function returns.
     Uretprobe,
 }
 

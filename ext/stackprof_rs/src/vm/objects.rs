@@ -238,9 +238,7 @@ impl HeapMap {
 
 /// Whether reading at `address` is safe: a free that went unreported may have left it in a page that is gone.
 pub fn is_mapped(address: usize) -> bool {
-    // SAFETY: neither call touches the memory.
-    unsafe {
-        let page = address & !(libc::sysconf(libc::_SC_PAGESIZE) as usize - 1);
-        libc::mincore(page as *mut c_void, 1, &mut 0) == 0
-    }
+    let page = address & !(stackprof_linux::sys::process::page_bytes() - 1);
+    // SAFETY: the call does not touch the memory.
+    unsafe { libc::mincore(page as *mut c_void, 1, &mut 0) == 0 }
 }

@@ -12,7 +12,7 @@ use super::Watched;
 use super::matching::{self, CATCH};
 use super::probes::Meaning;
 use crate::Tid;
-use crate::unwind::Modules;
+use crate::unwind::{Mapping, Modules};
 
 /// Its device, its inode and when it last changed.
 pub(super) type FileId = (u64, u64, i64, i64);
@@ -44,13 +44,8 @@ pub(super) struct Binaries {
 /// A path for each file that the process runs code from, which works even if the file is deleted.
 pub(super) fn mapped_by(pid: Tid) -> Vec<PathBuf> {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let path = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let ((start, end), access, inode) = (fields.next()?.split_once('-')?, fields.next()?, fields.nth(2)?);
-        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
-        (access.contains('x') && inode != "0").then(|| format!("/proc/{pid}/map_files/{start}-{end}").into())
-    };
-    String::from_utf8_lossy(&maps).lines().filter_map(path).collect()
+    let files = Mapping::all_in(&maps).filter(|mapping| mapping.inode != Some(0));
+    files.map(|it| format!("/proc/{pid}/map_files/{:x}-{:x}", it.start, it.start + it.length).into()).collect()
 }
 
 impl Binaries {

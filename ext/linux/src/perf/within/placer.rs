@@ -121,8 +121,7 @@ impl Placer {
         }
         placer.cover(pid, &binaries, is_held);
         let (sender, jobs) = mpsc::channel();
-        let no_thread = |error| Failure::Other(format!("cannot start a thread: {error}"));
-        process::spawn_unsignalled(process::OWN_THREAD_NAME, move || placer.work(&jobs)).map_err(no_thread)?;
+        process::spawn_unsignalled(process::OWN_THREAD_NAME, move || placer.work(&jobs)).map_err(Failure::no_thread)?;
         Ok((sender, placed))
     }
 

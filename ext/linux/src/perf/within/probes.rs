@@ -15,7 +15,7 @@ use super::placer::{Job, Placed, Placer};
 use super::returns::Returns;
 use super::{Entry, Step, Watched, Within};
 use crate::Tid;
-use crate::sys::{PerfRing, clock, open_perf_event, perf_control};
+use crate::sys::{PerfRing, clock, open_perf_event, perf_control, process};
 
 /// 5,000 hits, and it is emptied every millisecond.
 const RING_BYTES: usize = 512 << 10;
@@ -38,7 +38,7 @@ pub(super) struct ProbedThread {
 impl ProbedThread {
     pub fn new(pid: Tid, tid: Tid) -> io::Result<Self> {
         let owner = open_perf_event(record::blank_attr(), tid, -1, 0)?;
-        let ring = PerfRing::map(owner.as_fd(), RING_BYTES / perf_control::page_bytes())?;
+        let ring = PerfRing::map(owner.as_fd(), RING_BYTES / process::page_bytes())?;
         Ok(Self { pid, owner, ring, uprobes: HashMap::default(), returns: Returns::default() })
     }
 
