@@ -16,10 +16,13 @@ module StackprofRs
       def merge(outer, labels, more)
         raise ArgumentError, "labels must be a Hash, not #{labels.inspect}" unless labels.is_a?(Hash)
 
-        inner = Text.pairs(labels.merge(more))
+        inner = Text.pairs(labels.empty? ? more : labels.merge(more))
         inner.each_key { |name| check(name) }
-        (outer ? outer.merge(inner) : inner).compact.freeze
+        inner.value?(nil) ? with(outer, inner).compact.freeze : with(outer, inner)
       end
+
+      # For labels that need no checking.
+      def with(outer, inner) = (outer ? outer.merge(inner) : inner).freeze
 
       private
 

@@ -61,6 +61,33 @@ RSpec.describe "Labels and spans" do
     expect(calls).to eq(1)
   end
 
+  it "keep their text through collections and compaction, in any encoding" do
+    texts = ["plain", "café", "café".encode("ISO-8859-1"), "café".encode("UTF-16LE"), "bytes".b]
+    profile = profile_of(<<~RUBY)
+      Profiler.profile(frequency: 10_000) do
+        Marshal.load(#{Marshal.dump(texts).dump}.b).cycle(4).with_index do |text, round|
+          Profiler.with_labels(round:, text:) { first_job(0.03) }
+          round.even? ? GC.start(full_mark: false) : GC.compact
+        end
+      end
+    RUBY
+    expected = texts.cycle(4).with_index.map { |text, round| { round: round.to_s, text: text.encode("UTF-8") } }
+    expect(own_labels(profile, "first_job")).to match_array(expected)
+  end
+
+  it "do not grow old in Ruby's heap while their samples wait for names" do
+    promoted, sets = answer_of(<<~RUBY)
+      recording = Profiler.start(frequency: 10_000)
+      4.times { GC.start }
+      before = GC.stat(:old_objects)
+      200.times { |request| Profiler.with_labels(request:) { first_job(0.004) } }
+      4.times { GC.start(full_mark: false) }
+      answer [GC.stat(:old_objects) - before, recording.stop.each_sample.map { _1.labels[:request] }.uniq.size]
+    RUBY
+    expect(sets).to be > 120
+    expect(promoted).to be < sets
+  end
+
   it "refuse the names that the profiler sets" do
     expect { Profiler.with_labels(state: "busy") { nil } }.to raise_error(ArgumentError, /label state/)
   end

@@ -20,9 +20,10 @@ module StackprofRs
         @tracker = tracker
         @scope = scope
         @watcher = watcher
-        # The sampler reads labels later, so changing this String also renames the samples taken so far.
-        @endpoint = String.new(endpoint, encoding: Encoding::UTF_8)
-        @labels = { **Labels.current.to_h, "endpoint" => @endpoint }.freeze
+        # The sampler reads labels later, so changing this String also renames the samples taken so far. It holds on
+        # to the labels until the String is frozen.
+        @endpoint = String.new(endpoint).force_encoding(Encoding::UTF_8)
+        @labels = Labels.with(Labels.current, { "endpoint" => @endpoint })
         @spans = Spans.new if tracker.settings.spans
         @threshold_ns = tracker.settings.usual_threshold_ns
         @thread = Thread.current
@@ -52,11 +53,16 @@ module StackprofRs
       def named? = @named
 
       def name=(name)
+        return if @endpoint.frozen?
+
         @named = true
         @endpoint.replace(@tracker.archive.admit(name))
         # New hashes, because the sampler may have read the old ones already.
-        @labels = @labels.dup.freeze
-        Labels.current = Labels.current.dup.freeze if Unit.current.equal?(self)
+        stale = @labels
+        @labels = stale.dup.freeze
+        return unless Unit.current.equal?(self)
+
+        Labels.current = Labels.current.equal?(stale) ? @labels : Labels.current.dup.freeze
       end
 
       def abandon = (leave(Duration::FOR_EVER_NS) if @open.pop)
@@ -93,6 +99,7 @@ module StackprofRs
       end
 
       def leave(keep_from_ns)
+        @endpoint.freeze
         @tracker.archive.forget_stream(self)
         Native.leave_and_measure(@scope, @watcher.id, keep_from_ns).tap { @tracker.release(@watcher) }
       end

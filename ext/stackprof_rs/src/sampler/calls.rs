@@ -6,14 +6,13 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use stackprof_linux::sys::clock;
 use stackprof_profile::OrderedMap;
 use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, ThreadId};
 use stackprof_profile::recorder::{Recorder, Thinner};
 
 use super::raw_stacks::RawStacks;
 use super::ring::{Event, Record};
-use super::slots::{self, SlotId};
+use super::slots::SlotId;
 use super::subscription::Subscription;
 use super::thinners::Thinners;
 use super::waits::SHORTEST_WAIT_NS;
@@ -35,9 +34,7 @@ impl Sums {
     /// The CPU clock is a system call. A thread that read it too lately to have slept since has been running.
     pub fn read(slot: SlotId, now: u64) -> Self {
         if now.saturating_sub(slot.cpu_read_at.get()) >= SHORTEST_WAIT_NS {
-            // The kernel finds the caller faster as 0.
-            let tid = if slot.tid() == slots::own_tid() { 0 } else { slot.tid() };
-            slot.cpu_read_ns.set(clock::thread_cpu(tid).unwrap_or(slot.cpu_at_end_ns.get()));
+            slot.cpu_read_ns.set(slot.cpu_ns().unwrap_or(slot.cpu_at_end_ns.get()));
             slot.cpu_read_at.set(now);
         }
         Self {

@@ -17,6 +17,7 @@ mod memory;
 mod native;
 mod notes;
 mod polling;
+mod raw_labels;
 mod raw_stacks;
 mod ring;
 mod settling;
@@ -36,7 +37,7 @@ pub use handle::{Handle, StartError, Taken};
 pub use kernel::{Feed, KernelSource};
 use magnus::{RHash, Ruby};
 pub use memory::{Counting, Wanted};
-pub use raw_stacks::label_set;
+pub use raw_labels::label_set;
 pub use slots::own_tid;
 pub use subscription::{Options, Threads};
 

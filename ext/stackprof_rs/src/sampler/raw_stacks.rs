@@ -1,18 +1,18 @@
-//! Stacks and labels as Ruby objects, until someone with the GVL gives them names.
+//! Stacks as Ruby objects, until someone with the GVL gives them names.
 //!
 //! Naming allocates, so it cannot happen when a sample is stored, and asking for the GVL would disturb the program.
 //! Meanwhile the objects are pinned, which keeps their classes alive: the tables are emptied now and then.
 
 use foldhash::HashMap;
-use magnus::r_hash::ForEach;
-use magnus::{RHash, RString, Ruby};
+use magnus::Ruby;
 use stackprof_linux::unwind::{Location, Modules};
 use stackprof_profile::model::{Frame, Function, FunctionId, LabelSet, LabelSetId, StackId, Stacks};
-use stackprof_profile::recorder::{CLASS_LABEL, Source};
+use stackprof_profile::recorder::Source;
 
 use super::frame_names;
 use super::memory::LastStack;
 use super::native::NativeNames;
+use super::raw_labels::{Entry, RawLabels};
 use crate::vm::gc::Collector;
 use crate::vm::walk::{Frames, MAX_FRAMES};
 use crate::vm::{self, Object};
@@ -21,11 +21,6 @@ const SYNTHETIC: [&str; 3] = [Function::GARBAGE_COLLECTION, Function::STACK_LOST
 const GARBAGE_COLLECTION: FunctionId = 0;
 const STACK_LOST: FunctionId = 1;
 const TRUNCATED: FunctionId = 2;
-
-const INTERNAL_CLASS: &str = "(internal)";
-
-/// The hash of a fiber's labels, and for an allocation the object's class.
-type RawLabels = (Object, Option<Object>);
 
 /// Every major collection marks each object.
 const MAX_OBJECTS: usize = 8192;
@@ -37,26 +32,22 @@ pub struct RawStacks {
     /// Frame `n` is function `n + SYNTHETIC.len()`.
     frames: Vec<Object>,
     function_ids: HashMap<Object, FunctionId>,
-    /// Hash `n` is label set `n + 1`.
-    label_hashes: Vec<RawLabels>,
-    label_ids: HashMap<RawLabels, LabelSetId>,
-    /// How many of the first frames, and of the first hashes, minor collections need not be shown.
+    pub labels: RawLabels,
+    /// How many of the first frames minor collections need not be shown.
     old_frames: usize,
-    old_labels: usize,
+    /// By stack id: the call that it last made. Most make only one, and this spares three look-ups in cold tables.
+    last_calls: Vec<Option<(Object, Option<u32>, StackId)>>,
     /// The stack at each depth of the last one interned.
     path: Vec<StackId>,
     last_allocation: LastStack,
-    /// An index into `label_hashes`.
-    last_labels: usize,
     functions: Vec<Function>,
-    label_sets: Vec<LabelSet>,
     native: NativeNames,
 }
 
 /// Objects that have no name yet, and how many were named before them.
 pub struct Unnamed {
     frames: (usize, Vec<Object>),
-    label_hashes: (usize, Vec<RawLabels>),
+    labels: (usize, Vec<Entry>),
 }
 
 pub struct Names {
@@ -71,10 +62,6 @@ fn function_id(frames: &mut Vec<Object>, ids: &mut HashMap<Object, FunctionId>, 
     })
 }
 
-fn objects_of(frames: &[Object], labels: &[RawLabels]) -> impl Iterator<Item = Object> {
-    frames.iter().copied().chain(labels.iter().flat_map(|&(hash, class)| [Some(hash), class]).flatten())
-}
-
 impl RawStacks {
     /// `frames` is root first, and its first `unchanged` are those of the last call or `skip`.
     pub fn intern(&mut self, frames: &[(Object, Option<u32>)], unchanged: usize) -> StackId {
@@ -86,7 +73,7 @@ impl RawStacks {
         let root = if rootless { self.tree.push_call(StackId::EMPTY, TRUNCATED, None) } else { StackId::EMPTY };
         let mut stack = self.path.last().copied().unwrap_or(root);
         for &(object, line) in &frames[self.path.len()..] {
-            stack = self.tree.push_call(stack, function_id(&mut self.frames, &mut self.function_ids, object), line);
+            stack = self.call(stack, object, line);
             self.path.push(stack);
         }
         if rootless {
@@ -95,17 +82,26 @@ impl RawStacks {
         stack
     }
 
+    fn call(&mut self, caller: StackId, frame: Object, line: Option<u32>) -> StackId {
+        let index = caller.0 as usize;
+        if index >= self.last_calls.len() {
+            self.last_calls.resize(index + 1, None);
+        }
+        if let Some((.., callee)) = self.last_calls[index].filter(|last| (last.0, last.1) == (frame, line)) {
+            return callee;
+        }
+        let callee = self.tree.push_call(caller, function_id(&mut self.frames, &mut self.function_ids, frame), line);
+        self.last_calls[index] = Some((frame, line, callee));
+        callee
+    }
+
     #[inline]
     pub fn intern_allocation(&mut self, frames: Frames<'_>, labels: Object, class: Object) -> (StackId, LabelSetId) {
         let Self { last_allocation, tree, frames: known, function_ids, .. } = self;
         let stack = last_allocation.follow(frames, |caller, frame, line| {
             tree.push_call(caller, function_id(known, function_ids, frame), line)
         });
-        let labels = (labels, Some(class));
-        if self.label_hashes.get(self.last_labels) != Some(&labels) {
-            self.last_labels = self.label_id(labels).0 as usize - 1;
-        }
-        (stack, LabelSetId(self.last_labels as u32 + 1))
+        (stack, self.labels.intern(labels, Some(class)))
     }
 
     /// For a stack that nobody wants.
@@ -139,46 +135,33 @@ impl RawStacks {
         stack
     }
 
-    pub fn intern_labels(&mut self, hash: Object) -> LabelSetId {
-        if hash == Object::NONE { LabelSetId::EMPTY } else { self.label_id((hash, None)) }
-    }
-
-    fn label_id(&mut self, labels: RawLabels) -> LabelSetId {
-        *self.label_ids.entry(labels).or_insert_with(|| {
-            self.label_hashes.push(labels);
-            LabelSetId(self.label_hashes.len() as u32)
-        })
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.tree.node_count() == 0 && self.label_hashes.is_empty()
+        self.tree.node_count() == 0 && self.labels.len() == 0
     }
 
     pub fn is_large(&self) -> bool {
-        self.frames.len() + self.label_hashes.len() > MAX_OBJECTS || self.tree.node_count() > MAX_NODES
+        self.frames.len() + self.labels.len() > MAX_OBJECTS || self.tree.node_count() > MAX_NODES
     }
 
     /// Those that prove old are left to `pin_old` from the next collection on.
     pub fn pin_young(&mut self, collector: &Collector) {
-        let (frames, labels) = (&self.frames[self.old_frames..], &self.label_hashes[self.old_labels..]);
-        objects_of(frames, labels).for_each(|object| collector.pin(object));
-        let are_old = |labels: &&RawLabels| objects_of(&[], &[**labels]).all(|object| collector.is_old(object));
-        self.old_frames += frames.iter().take_while(|&&frame| collector.is_old(frame)).count();
-        self.old_labels += labels.iter().take_while(are_old).count();
+        let young = &self.frames[self.old_frames..];
+        young.iter().for_each(|&frame| collector.pin(frame));
+        self.old_frames += young.iter().take_while(|&&frame| collector.is_old(frame)).count();
+        self.labels.pin_young(collector);
     }
 
     pub fn pin_old(&self, collector: &Collector) {
-        let (frames, labels) = (&self.frames[..self.old_frames], &self.label_hashes[..self.old_labels]);
-        objects_of(frames, labels).for_each(|object| collector.pin(object));
+        self.frames[..self.old_frames].iter().for_each(|&frame| collector.pin(frame));
+        self.labels.pin_old(collector);
     }
 
-    /// Frames and classes that were sampled after `pin_young` in the same collection may have moved.
+    /// Frames that were sampled after `pin_young` in the same collection may have moved.
     pub fn follow_moves(&mut self, collector: &Collector) {
         self.frames.iter_mut().for_each(|frame| *frame = collector.new_address(*frame));
         self.function_ids = self.frames.iter().copied().zip(SYNTHETIC.len() as FunctionId..).collect();
-        let classes = self.label_hashes.iter_mut().filter_map(|(_, class)| class.as_mut());
-        classes.for_each(|class| *class = collector.new_address(*class));
-        self.label_ids = self.label_hashes.iter().copied().zip((1..).map(LabelSetId)).collect();
+        self.labels.follow_moves(collector);
+        self.last_calls.clear();
         self.path.clear();
         self.last_allocation = LastStack::default();
     }
@@ -187,11 +170,9 @@ impl RawStacks {
         if self.functions.is_empty() {
             self.functions.extend(SYNTHETIC.map(Function::synthetic));
         }
-        let (functions, label_sets) = (self.functions.len(), self.label_sets.len());
-        let frames = self.frames[functions - SYNTHETIC.len()..].to_vec();
-        let hashes = self.label_hashes[label_sets..].to_vec();
-        (!frames.is_empty() || !hashes.is_empty())
-            .then_some(Unnamed { frames: (functions, frames), label_hashes: (label_sets, hashes) })
+        let (named, labels) = (self.functions.len(), self.labels.unnamed());
+        let frames = self.frames[named - SYNTHETIC.len()..].to_vec();
+        (!frames.is_empty() || !labels.1.is_empty()).then_some(Unnamed { frames: (named, frames), labels })
     }
 
     /// Ignores names that another thread has given in the meantime.
@@ -199,9 +180,7 @@ impl RawStacks {
         if names.functions.0 == self.functions.len() {
             self.functions.extend(names.functions.1);
         }
-        if names.label_sets.0 == self.label_sets.len() {
-            self.label_sets.extend(names.label_sets.1);
-        }
+        self.labels.add_names(names.label_sets);
     }
 
     /// A watched method's wrapper has its name, and would look like recursion.
@@ -227,34 +206,11 @@ impl Unnamed {
         let function = |&frame| {
             vm::describe_frame(ruby, frame).map_or(Function::synthetic(Function::STACK_LOST), frame_names::function_of)
         };
-        let label_sets = self.label_hashes.1.iter().map(|&(hash, class)| {
-            let mut labels = RHash::from_value(hash.value(ruby)).map_or(LabelSet::new(), |hash| label_set(ruby, hash));
-            if let Some(class) = class {
-                let name = vm::objects::class_name(ruby, class).map(|name| frame_names::without_addresses(&name));
-                labels.push((CLASS_LABEL.into(), name.unwrap_or_else(|| INTERNAL_CLASS.into())));
-                labels.sort();
-            }
-            labels
-        });
         Names {
             functions: (self.frames.0, self.frames.1.iter().map(function).collect()),
-            label_sets: (self.label_hashes.0, label_sets.collect()),
+            label_sets: (self.labels.0, self.labels.1.into_iter().map(|entry| entry.name(ruby)).collect()),
         }
     }
-}
-
-/// The Ruby side has made Strings of the keys and values; anything else ends the set.
-pub fn label_set(ruby: &Ruby, hash: RHash) -> LabelSet {
-    let mut labels = LabelSet::new();
-    drop(hash.foreach(|name: magnus::Value, value: magnus::Value| {
-        let Some((name, value)) = RString::from_value(name).zip(RString::from_value(value)) else {
-            return Ok(ForEach::Stop);
-        };
-        labels.push((vm::from_ruby_text(ruby, name), vm::from_ruby_text(ruby, value)));
-        Ok(ForEach::Continue)
-    }));
-    labels.sort();
-    labels
 }
 
 /// Valid once `unnamed` has nothing to give.
@@ -274,6 +230,6 @@ impl Source for RawStacks {
     }
 
     fn labels(&self, id: LabelSetId) -> &[(String, String)] {
-        id.0.checked_sub(1).map_or(&[], |index| &self.label_sets[index as usize])
+        self.labels.get(id)
     }
 }

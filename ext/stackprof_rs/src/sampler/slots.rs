@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
 use stackprof_linux::Tid;
-use stackprof_linux::sys::process;
+use stackprof_linux::sys::{clock, process};
 use stackprof_profile::recorder::Thinner;
 
 use crate::vm::{Object, gvl};
@@ -198,6 +198,12 @@ impl SlotId {
 
     pub fn thread(self) -> Object {
         Object(THREADS[self.index()].load(Acquire))
+    }
+
+    /// Not for signal handlers. `None` once the thread is gone.
+    pub fn cpu_ns(self) -> Option<u64> {
+        // The kernel finds the caller faster as 0.
+        clock::thread_cpu(Some(self.tid()).filter(|&tid| tid != own_tid()).unwrap_or(0))
     }
 
     /// `None` where hooks tell instead.

@@ -182,7 +182,7 @@ impl Sampler {
         let loss = stack.is_none().then(|| record.stack.loss());
         let stack = stack.unwrap_or_else(|| self.raw.lost());
         let stack = if record.state == State::Gc { self.raw.with_gc_leaf(stack) } else { stack };
-        let labels = self.raw.intern_labels(record.labels);
+        let labels = self.raw.labels.intern(record.labels, None);
         let mixed = capture.filter(|_| loss.is_none()).map_or(stack, |it| self.with_native_frames(stack, it));
         let mixed_loss = loss.or((record.captured == Captured::NoRoom).then_some(Captured::LOSS));
         let seen_by = |s: &Subscription| if s.options.native { (mixed, mixed_loss) } else { (stack, loss) };
@@ -243,6 +243,9 @@ impl Sampler {
         // Waits for a walk that began before this collection did.
         drop(ring::lock());
         self.drain();
+        if self.namers == 0 {
+            self.raw.labels.let_go_of_young(collector);
+        }
         self.raw.pin_young(collector);
         for thread in self.threads.values() {
             collector.pin(thread.slot.thread());

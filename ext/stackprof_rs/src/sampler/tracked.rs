@@ -87,7 +87,7 @@ impl Tracked {
 
     /// The clocks at `now`, or when the thread ended. Notices a thread that has vanished without a word.
     pub fn clocks(&mut self, now: u64) -> Clocks {
-        let cpu = if self.slot.has_ended() { None } else { clock::thread_cpu(self.tid) };
+        let cpu = if self.slot.has_ended() { None } else { self.slot.cpu_ns() };
         if cpu.is_none() {
             waits::end(self.slot);
         }

@@ -39,7 +39,7 @@ pub fn on_gvl_event(slot: SlotId, event: GvlEvent) {
 /// Stops the thread's clocks. The sampler lets go of it when it next has the GVL.
 pub fn end(slot: SlotId) {
     if !slot.has_ended() {
-        slot.cpu_at_end_ns.set(clock::thread_cpu(slot.tid()).unwrap_or(0));
+        slot.cpu_at_end_ns.set(slot.cpu_ns().unwrap_or(0));
         slot.ended_at.set(clock::monotonic());
     }
 }
@@ -63,7 +63,7 @@ impl Absence {
             (a_wait(wanted_at.saturating_sub(released_at)), a_wait(now.saturating_sub(wanted_at)));
         let before = slot.unexplained_ns.get().wrapping_add(gvl_wait_ns);
         // The CPU clock is a system call, so it is read only after an absence that is long enough to hide a sleep.
-        let cpu = if away_ns > 0 { clock::thread_cpu(slot.tid()) } else { None };
+        let cpu = if away_ns > 0 { slot.cpu_ns() } else { None };
         let after = cpu.map_or(before, |cpu| now.wrapping_sub(cpu));
         slot.unexplained_ns.set(after);
         let blocked_ns = (after.wrapping_sub(before) as i64).clamp(0, away_ns as i64) as u64;

@@ -1,14 +1,15 @@
 //! The garbage collector: its state, and a root that keeps the sampler's objects alive and in place.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
-use magnus::rb_sys::AsRawValue;
+use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{LazyId, ReprValue};
-use magnus::{Error, Ruby};
+use magnus::{Error, RHash, Ruby, Value};
 use rb_sys::VALUE;
 
-use super::{Object, contain_panic};
+use super::text::frozen_text;
+use super::{Object, contain_panic, ruby_in_callback};
 
 /// Whether any thread is collecting. Safe in a signal handler and on any thread.
 pub fn is_running() -> bool {
@@ -72,11 +73,32 @@ impl Collector {
         unsafe { rb_sys::rb_gc_mark_maybe(object.raw()) };
     }
 
-    /// Whether minor collections leave it alone. It has been pinned in this one.
+    /// Whether minor collections leave it alone. It was alive when this one began.
     pub fn is_old(&self, object: Object) -> bool {
         const OLD: VALUE = rb_sys::ruby_fl_type::RUBY_FL_PROMOTED as VALUE;
         // SAFETY: an object starts with its flags, and this one is alive.
         object == Object::NONE || unsafe { (*(object.0 as *const rb_sys::RBasic)).flags } & OLD == OLD
+    }
+
+    /// The pairs of a frozen Hash of frozen UTF-8 Strings, which was alive when this collection began.
+    pub fn frozen_pairs(&self, hash: Object) -> Option<Vec<(String, String)>> {
+        type Pairs = Option<Vec<(String, String)>>;
+        unsafe extern "C" fn add(name: VALUE, value: VALUE, pairs: VALUE) -> c_int {
+            // SAFETY: the Hash holds both values, and `pairs` is the caller's local.
+            let (name, value, pairs) =
+                unsafe { (Value::from_raw(name), Value::from_raw(value), &mut *(pairs as *mut Pairs)) };
+            match (frozen_text(name).zip(frozen_text(value)), pairs.as_mut()) {
+                (Some(pair), Some(pairs)) => pairs.push(pair),
+                _ => *pairs = None,
+            }
+            (if pairs.is_some() { rb_sys::st_retval::ST_CONTINUE } else { rb_sys::st_retval::ST_STOP }) as c_int
+        }
+
+        RHash::from_value(hash.value(&ruby_in_callback())).filter(|hash| hash.is_frozen())?;
+        let mut pairs: Pairs = Some(Vec::new());
+        // SAFETY: Ruby neither writes to a frozen Hash nor allocates to go through it, and nothing moves while it marks.
+        unsafe { rb_sys::rb_hash_foreach(hash.raw(), Some(add), (&raw mut pairs) as VALUE) };
+        pairs
     }
 
     pub fn new_address(&self, object: Object) -> Object {

@@ -1,7 +1,7 @@
 //! Ruby strings as Rust sees them.
 
 use magnus::rb_sys::{AsRawValue, FromRawValue};
-use magnus::{RString, Ruby, Value};
+use magnus::{RString, Ruby, Value, prelude::*};
 use stackprof_profile::model::lossless_text;
 
 /// `read` must not call into Ruby.
@@ -12,9 +12,17 @@ pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
 
 /// UTF-8 from any encoding. A byte that means nothing is kept, as `\xNN`.
 pub fn from_ruby_text(ruby: &Ruby, string: RString) -> String {
-    let converted =
-        if string.is_utf8_compatible_encoding() { None } else { string.conv_enc(ruby.utf8_encoding()).ok() };
+    // Converting may load a library, which binary text has no use for.
+    let is_as_wanted = string.is_utf8_compatible_encoding() || string.enc_get() == ruby.ascii8bit_encindex();
+    let converted = if is_as_wanted { None } else { string.conv_enc(ruby.utf8_encoding()).ok() };
     with_bytes(converted.unwrap_or(string), |bytes| lossless_text(bytes).into_owned())
+}
+
+/// Allocates no Ruby object. `None` for what may still change, or would need converting.
+pub(super) fn frozen_text(value: Value) -> Option<String> {
+    let string =
+        RString::from_value(value).filter(|string| string.is_frozen() && string.is_utf8_compatible_encoding())?;
+    Some(with_bytes(string, |bytes| lossless_text(bytes).into_owned()))
 }
 
 /// A Symbol that the collector may free.

@@ -1,0 +1,145 @@
+//! Labels as the Ruby hashes that fibers hold, until someone with the GVL reads them.
+//!
+//! An app makes a new hash for each request. Pinned until the next naming, they would all grow old, and bring on major
+//! collections. So a collection reads those that can no longer change, and lets them go.
+
+use foldhash::HashMap;
+use magnus::r_hash::ForEach;
+use magnus::{RHash, RString, Ruby};
+use stackprof_profile::model::{LabelSet, LabelSetId};
+use stackprof_profile::recorder::CLASS_LABEL;
+
+use super::frame_names;
+use crate::vm::gc::Collector;
+use crate::vm::{self, Object};
+
+const INTERNAL_CLASS: &str = "(internal)";
+
+/// The hash of a fiber's labels, and for an allocation the object's class.
+type Key = (Object, Option<Object>);
+
+#[derive(Clone)]
+pub struct Entry {
+    /// `NONE` once it is let go.
+    hash: Object,
+    class: Option<Object>,
+    /// Whole only once it is named.
+    labels: LabelSet,
+}
+
+impl Entry {
+    fn objects(&self) -> impl Iterator<Item = Object> {
+        [Some(self.hash), self.class].into_iter().flatten().filter(|&object| object != Object::NONE)
+    }
+
+    /// May collect garbage, so the sampler's lock must not be held.
+    pub fn name(self, ruby: &Ruby) -> LabelSet {
+        let mut labels = RHash::from_value(self.hash.value(ruby)).map_or(self.labels, |hash| label_set(ruby, hash));
+        if let Some(class) = self.class {
+            let name = vm::objects::class_name(ruby, class).map(|name| frame_names::without_addresses(&name));
+            labels.push((CLASS_LABEL.into(), name.unwrap_or_else(|| INTERNAL_CLASS.into())));
+        }
+        labels.sort();
+        labels
+    }
+}
+
+#[derive(Default)]
+pub struct RawLabels {
+    /// Entry `n` is label set `n + 1`.
+    entries: Vec<Entry>,
+    ids: HashMap<Key, LabelSetId>,
+    last: Option<(Key, LabelSetId)>,
+    /// How many of the first entries have their names, and how many minor collections need not be shown.
+    named: usize,
+    old: usize,
+}
+
+impl RawLabels {
+    #[inline]
+    pub fn intern(&mut self, hash: Object, class: Option<Object>) -> LabelSetId {
+        match self.last {
+            Some((key, id)) if key == (hash, class) => id,
+            _ if (hash, class) == (Object::NONE, None) => LabelSetId::EMPTY,
+            _ => self.look_up((hash, class)),
+        }
+    }
+
+    fn look_up(&mut self, key @ (hash, class): Key) -> LabelSetId {
+        let id = *self.ids.entry(key).or_insert_with(|| {
+            self.entries.push(Entry { hash, class, labels: LabelSet::new() });
+            LabelSetId(self.entries.len() as u32)
+        });
+        self.last = Some((key, id));
+        id
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Not while another thread is naming entries: it holds their hashes.
+    pub fn let_go_of_young(&mut self, collector: &Collector) {
+        for (index, entry) in self.entries.iter_mut().enumerate().skip(self.old) {
+            let Some(labels) = (!collector.is_old(entry.hash)).then(|| collector.frozen_pairs(entry.hash)).flatten()
+            else {
+                continue;
+            };
+            self.ids.remove(&(std::mem::replace(&mut entry.hash, Object::NONE), entry.class));
+            if index >= self.named {
+                entry.labels = labels;
+            }
+        }
+        self.last = None;
+    }
+
+    /// Those that prove old are left to `pin_old` from the next collection on.
+    pub fn pin_young(&mut self, collector: &Collector) {
+        let young = &self.entries[self.old..];
+        young.iter().flat_map(Entry::objects).for_each(|object| collector.pin(object));
+        self.old += young.iter().take_while(|entry| entry.objects().all(|object| collector.is_old(object))).count();
+    }
+
+    pub fn pin_old(&self, collector: &Collector) {
+        self.entries[..self.old].iter().flat_map(Entry::objects).for_each(|object| collector.pin(object));
+    }
+
+    /// Classes that were sampled after `pin_young` in the same collection may have moved.
+    pub fn follow_moves(&mut self, collector: &Collector) {
+        let moved = |class: Option<Object>| class.map(|class| collector.new_address(class));
+        self.entries.iter_mut().for_each(|entry| entry.class = moved(entry.class));
+        self.ids = self.ids.drain().map(|((hash, class), id)| ((hash, moved(class)), id)).collect();
+        self.last = None;
+    }
+
+    /// With how many were named before them.
+    pub fn unnamed(&self) -> (usize, Vec<Entry>) {
+        (self.named, self.entries[self.named..].to_vec())
+    }
+
+    /// Ignores names that another thread has given in the meantime.
+    pub fn add_names(&mut self, (named_before, names): (usize, Vec<LabelSet>)) {
+        if named_before == self.named {
+            self.named += names.len();
+            self.entries[named_before..].iter_mut().zip(names).for_each(|(entry, labels)| entry.labels = labels);
+        }
+    }
+
+    pub fn get(&self, id: LabelSetId) -> &[(String, String)] {
+        id.0.checked_sub(1).map_or(&[], |index| &self.entries[index as usize].labels)
+    }
+}
+
+/// The Ruby side has made Strings of the keys and values; anything else ends the set.
+pub fn label_set(ruby: &Ruby, hash: RHash) -> LabelSet {
+    let mut labels = LabelSet::new();
+    drop(hash.foreach(|name: magnus::Value, value: magnus::Value| {
+        let Some((name, value)) = RString::from_value(name).zip(RString::from_value(value)) else {
+            return Ok(ForEach::Stop);
+        };
+        labels.push((vm::from_ruby_text(ruby, name), vm::from_ruby_text(ruby, value)));
+        Ok(ForEach::Continue)
+    }));
+    labels.sort();
+    labels
+}
