@@ -13,8 +13,10 @@ module StackprofRs
 
       # Nil if there are none. Raises unless this process may record them all.
       def sources(scheduler, names)
-        tracepoints = (names || []).map { |name| name.to_s.b.split(":") }.uniq
-        Native::KernelSources.new(scheduler == true, tracepoints) if scheduler || tracepoints.any?
+        names ||= []
+        return if !scheduler && names.empty?
+
+        Native::KernelSources.new(scheduler == true, names.map { |name| name.to_s.b.split(":") }.uniq)
       end
     end
   end

@@ -14,6 +14,7 @@ module StackprofRs
     SAMPLING = %i[frequency threads signals max_depth max_memory syscalls allocations heap native scheduler
                   kernel_events].freeze
     LARGEST = (1 << 31) - 1
+    MOST_BYTES = LARGEST << 30
     SWITCH = ["true or false", ->(v) { [true, false, nil].include?(v) }].freeze
     RULES = {
       frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
@@ -43,8 +44,8 @@ module StackprofRs
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
       @signal = signal_from_environment
       Extension.ensure_supported
-      MemorySupport.ensure(**@values.slice(:allocations, :heap))
-      @kernel = KernelEvents.sources(*@values.values_at(:scheduler, :kernel_events))
+      MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
+      @kernel = KernelEvents.sources(@values[:scheduler], @values[:kernel_events])
       # Made absolute now, because the program may change its folder.
       @out = @values[:out] && File.absolute_path(@values[:out])
       Output.check(@out) if @out
@@ -55,21 +56,20 @@ module StackprofRs
     # Returns false if it is already running.
     def start(subscription, syscalls = nil)
       if @values[:syscalls] && !syscalls
-        raise ArgumentError,
-              "syscalls works only with Profiler.profile and Profiler.start"
+        raise ArgumentError, "syscalls works only with Profiler.profile and Profiler.start"
       end
 
       syscalls&.start
-      frequency, threads, signals, depth, memory = @values.values_at(*SAMPLING)
-      settings = [frequency.to_f, threads == :current, signals, [depth, LARGEST].min, [memory, LARGEST << 31].min]
-      subscription.start([*settings, *memory_settings, @values[:native] == true], @signal, @kernel)
+      subscription.start(native_settings, @signal, @kernel)
     end
 
     private
 
-    def memory_settings
-      allocations, heap = @values.values_at(:allocations, :heap)
-      [[true, :exact].include?(allocations), allocations == :exact, heap == true]
+    def native_settings
+      exact = @values[:allocations] == :exact
+      [@values[:frequency].to_f, @values[:threads] == :current, @values[:signals], [@values[:max_depth], LARGEST].min,
+       [@values[:max_memory], MOST_BYTES].min, exact || @values[:allocations] == true, exact,
+       @values[:heap] == true, @values[:native] == true]
     end
 
     def signal_from_environment

@@ -44,7 +44,7 @@ module StackprofRs
       private
 
       def offer(known)
-        names = @labels.keys.map { |name| name.dup.force_encoding(Encoding::UTF_8).scrub.to_sym }
+        names = @labels.keys.map { |name| Text.scrubbed(name).to_sym }
         names << :thread_name if @threads.any?
         names.map do |name|
           known[name] ? "#{name} is one of #{some(known[name])}" : "it has no label #{name}#{others(known)}"

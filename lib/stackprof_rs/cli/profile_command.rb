@@ -64,7 +64,7 @@ module StackprofRs
         raise if named.include?(file) || File.exist?(file)
       end
 
-      def name_of(file) = file == STREAM ? "standard input" : file.dup.force_encoding(Encoding::UTF_8).scrub
+      def name_of(file) = file == STREAM ? "standard input" : Text.scrubbed(file)
 
       # Files that do not fit together are no mistake in usage.
       def combining

@@ -30,8 +30,6 @@ module StackprofRs
       DEFAULT_OUT = "profile.pb.gz"
 
       # A path or an argument, which may be any bytes, as UTF-8.
-      def self.text(bytes) = bytes.dup.force_encoding(Encoding::UTF_8).scrub
-
       def initialize
         super
         @flags = Flags.new
@@ -89,7 +87,7 @@ module StackprofRs
       end
 
       # Arguments may hold secrets.
-      def title(command) = command.any? ? Record.text(File.basename(command.first)) : @flags.target_in_words
+      def title(command) = command.any? ? Text.scrubbed(File.basename(command.first)) : @flags.target_in_words
 
       def metadata(command, sampling) = { "command" => title(command), "event" => sampling.decoded_event }
 
@@ -97,7 +95,7 @@ module StackprofRs
         options = Formats.writer(nil, @out) == :to_html ? { title: title(command) } : {}
         Profile.new(outcome[:profile]).write(@out, **options)
         Command.say("wrote #{@out}")
-        Command.say("to read it: stackprof-rs report #{Record.text(@out).shellescape}") if Formats.readable?(@out)
+        Command.say("to read it: stackprof-rs report #{Text.scrubbed(@out).shellescape}") if Formats.readable?(@out)
       end
     end
   end

@@ -32,7 +32,7 @@ module StackprofRs
 
       private
 
-      def escape(text) = ::Rack::Utils.escape_html(text.to_s.dup.force_encoding(Encoding::UTF_8).scrub)
+      def escape(text) = ::Rack::Utils.escape_html(Text.scrubbed(text))
 
       def tag(name, *children, **attributes)
         opening = attributes.compact.map { |attribute, value| %( #{attribute}="#{escape(value)}") }.join

@@ -50,11 +50,7 @@ module StackprofRs
         def match?(patterns, value) = patterns.any? { |one| one.is_a?(Regexp) ? one.match?(value) : one == value }
 
         # As the profile keeps text: UTF-8, with \xNN for a byte that means nothing.
-        def text(object)
-          text = Text.of(object).dup
-          text.force_encoding(Encoding::UTF_8) if [Encoding::BINARY, Encoding::US_ASCII].include?(text.encoding)
-          text.encode(Encoding::UTF_8).scrub { |bytes| bytes.each_byte.map { |byte| format("\\x%02X", byte) }.join }
-        end
+        def text(object) = Text.of(object).scrub { |bytes| bytes.each_byte.map { format("\\x%02X", _1) }.join }
       end
     end
     private_constant :Choice

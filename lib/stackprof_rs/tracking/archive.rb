@@ -61,7 +61,7 @@ module StackprofRs
 
       def admit(endpoint) = @endpoints.admit(endpoint)
 
-      def count(...) = @endpoints.count(...)
+      def count(endpoint, times, slow, captured) = @endpoints.count(endpoint, times, slow, captured)
 
       # The block makes the profile, off the caller's thread. False if too many are waiting.
       def store(settings, id, labels, counters)

@@ -28,14 +28,15 @@ module StackprofRs
 
       # The name to count it under. Visitors can make up any number of paths.
       def admit(endpoint)
-        @names[endpoint] || (@names.size < MOST_ENDPOINTS ? @names[endpoint] = utf8(endpoint) : OTHER_ENDPOINTS)
+        @names.fetch(endpoint) do
+          @names.size < MOST_ENDPOINTS ? @names[endpoint] = Text.scrubbed(endpoint).freeze : OTHER_ENDPOINTS
+        end
       end
 
       # `times` is wall, CPU, GC and GVL wait.
       def count(endpoint, times, slow, captured)
         Log.seldom("some slow requests or jobs were not captured; see max_per_minute") if slow && !captured
-        counts = [1, slow ? 1 : 0, slow && captured ? 1 : 0]
-        @mutex.synchronize { (@totals[endpoint] ||= EndpointWindows::Totals.zero).add(counts + times) }
+        @mutex.synchronize { totals_of(endpoint).count(1, slow ? 1 : 0, slow && captured ? 1 : 0, times) }
         @busy = true
       end
 
@@ -51,7 +52,7 @@ module StackprofRs
 
       private
 
-      def utf8(text) = text.dup.force_encoding(Encoding::UTF_8).scrub.freeze
+      def totals_of(endpoint) = @totals[endpoint] ||= EndpointWindows::Totals.zero
 
       def write
         totals = @mutex.synchronize { @totals.tap { @totals = {} } }

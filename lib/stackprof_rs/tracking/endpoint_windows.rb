@@ -16,7 +16,22 @@ module StackprofRs
       Totals = Struct.new(:requests, :slow, :captured, :wall_ns, :cpu_ns, :gc_ns, :gvl_wait_ns) do
         def self.zero = new(*members.map { 0 })
 
-        def add(values) = tap { values.each_with_index { |more, at| self[at] &&= more && (self[at] + more) } }
+        def add((requests, slow, captured, *times)) = count(requests, slow, captured, times)
+
+        # This runs for every request, so it makes no object.
+        def count(requests, slow, captured, (wall_ns, cpu_ns, gc_ns, gvl_wait_ns))
+          self.requests += requests
+          self.slow += slow
+          self.captured += captured
+          self.wall_ns += wall_ns
+          self.cpu_ns = sum(self.cpu_ns, cpu_ns)
+          self.gc_ns = sum(self.gc_ns, gc_ns)
+          self.gvl_wait_ns = sum(self.gvl_wait_ns, gvl_wait_ns)
+        end
+
+        private
+
+        def sum(before, more) = before && more && (before + more)
       end
 
       def initialize(path)

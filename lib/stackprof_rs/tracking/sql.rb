@@ -21,7 +21,7 @@ module StackprofRs
         def without_values(sql, adapter_name)
           text = sql.to_s.byteslice(0, LONGEST).b.gsub(TOKEN) { stand_in(Regexp.last_match, adapter_name) }
           text = text.gsub(/\?(?:\s*+,\s*+\?)++/, "?, ...").gsub(/\s+/, " ").strip
-          "#{text}#{" ..." if sql.to_s.bytesize > LONGEST}".force_encoding(Encoding::UTF_8).scrub
+          Text.scrubbed("#{text}#{" ..." if sql.to_s.bytesize > LONGEST}")
         end
 
         private

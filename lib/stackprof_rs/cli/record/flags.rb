@@ -47,7 +47,7 @@ module StackprofRs
         def target_in_words
           return "process #{@target[:pid]}" if @target[:pid]
 
-          @target[:cgroup] ? "the cgroup #{Record.text(@target[:cgroup])}" : "the whole system"
+          @target[:cgroup] ? "the cgroup #{Text.scrubbed(@target[:cgroup])}" : "the whole system"
         end
 
         private

@@ -25,7 +25,7 @@ module StackprofRs
 
         def write(binaries, event, decoded_event)
           require "json"
-          about_event = { "libpfm-event" => Record.text(event), "libpfm-event-decoded" => decoded_event }
+          about_event = { "libpfm-event" => Text.scrubbed(event), "libpfm-event-decoded" => decoded_event }
           binaries = binaries.sort_by { -_1[:samples] }
           taken = binaries.filter_map { |binary| explaining { write_binary(binary, about_event) } }
           refuse(taken.first) if taken.any?
@@ -50,14 +50,14 @@ module StackprofRs
         def names_of(binary) = %w[out json exe].map { File.join(@path, "gmon.#{binary[:id]}.#{_1}") }
 
         def description(binary, about_event)
-          main, debug = binary.values_at(:path, :debug_path).map { _1 && Record.text(_1) }
+          main, debug = binary.values_at(:path, :debug_path).map { _1 && Text.scrubbed(_1) }
           { "buildid" => binary[:id], "mainfile" => main, "debugfile" => debug, **about_event,
             "branch-record" => false }
         end
 
         def announce(binary, out)
-          name = Record.text(binary[:path] || "the vDSO")
-          Command.say("wrote #{Record.text(out)} for #{name}: samples #{binary[:samples]}, arcs #{binary[:arcs]}")
+          name = Text.scrubbed(binary[:path] || "the vDSO")
+          Command.say("wrote #{Text.scrubbed(out)} for #{name}: samples #{binary[:samples]}, arcs #{binary[:arcs]}")
           nil
         end
 
@@ -65,7 +65,7 @@ module StackprofRs
           return Command.say("no sample was in a binary's file, so there is nothing for gprof") unless binary
 
           out, _, link = names_of(binary)
-          files = [binary[:debug_path] || link, out].map { Record.text(_1) }
+          files = [binary[:debug_path] || link, out].map { Text.scrubbed(_1) }
           Command.say("to read the first: gprof #{files.shelljoin}")
         end
 
