@@ -29,7 +29,6 @@ module StackprofRs
       TEXT
       DEFAULT_OUT = "profile.pb.gz"
 
-      # A path or an argument, which may be any bytes, as UTF-8.
       def initialize
         super
         @flags = Flags.new
