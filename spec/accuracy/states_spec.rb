@@ -14,6 +14,19 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :cpu, leaf: "Probe.block_with_gvl")).to be < 0.02
   end
 
+  it "does not bill time that was lost with the GVL to the next call without it", :gvl do
+    lost, pprof = answer_of(<<~RUBY)
+      profile = Profiler.profile do
+        Probe.block_with_gvl(0.2)
+        before = wall_now - cpu_now
+        Probe.spin_without_gvl(200)
+        wall_now - cpu_now - before
+      end
+      answer [profile.value, profile.to_pprof]
+    RUBY
+    expect(seconds_of(parse(pprof), :wall, leaf: "Probe.spin_without_gvl", state: "blocked")).to be < lost + 0.02
+  end
+
   it "finds many short calls that block while holding the GVL" do
     profile = profile_of("Profiler.profile { 200.times { burn(0.003); Probe.block_with_gvl(0.005) } }")
     expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_between(0.7, 1.6)

@@ -113,6 +113,14 @@ fn a_measured_wait_keeps_its_length_and_preemption_stretches_the_work() {
 }
 
 #[test]
+fn preemption_of_native_code_is_not_counted_twice() {
+    let observations =
+        [(1, State::Running, false, 10 * MS), (2, State::Native, false, 10 * MS), (2, State::Blocked, true, 5 * MS)];
+    let profile = record(settings(), &observations, usage(20, 32, 0));
+    assert_eq!(self_ms(&profile, WALL), [("f1", 17), ("f2", 15)]);
+}
+
+#[test]
 fn polled_waits_fill_what_preemption_does_not_explain() {
     let observations = [(1, State::Running, false, 20 * MS), (3, State::Blocked, false, 80 * MS)];
     let profile = record(Settings { waits_are_measured: false, ..settings() }, &observations, usage(20, 140, 10));

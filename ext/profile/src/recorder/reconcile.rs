@@ -5,7 +5,8 @@
 //! 1. its CPU time, shared by the on-CPU samples in proportion to their estimates;
 //! 2. the waits whose length was measured, scaled to their exact sums if the source has those;
 //! 3. the waits that were only seen by polling. Where that is all waits, they fill what preemption does not explain;
-//! 4. the rest, which is time without a CPU, and stretches the wall time of the on-CPU samples.
+//! 4. the rest, which is time without a CPU, and stretches the wall time of the on-CPU samples. Where waits are
+//!    measured, they already hold native code's part of it.
 //!
 //! An estimate is stretched only so far. Time past that goes to `(unsampled)`, not to stacks that did not earn it.
 
@@ -43,6 +44,8 @@ impl Share {
 #[derive(Clone, Copy, Default)]
 struct Sums {
     on_cpu: u64,
+    /// Of `on_cpu`.
+    native: u64,
     measured_waits: [u64; WAITS.len()],
     polled_waits: u64,
 }
@@ -50,6 +53,7 @@ struct Sums {
 struct Plan {
     cpu: Share,
     no_cpu: Share,
+    stretches_native: bool,
     measured_waits: [Share; WAITS.len()],
     polled_waits: Share,
     unsampled_cpu: u64,
@@ -73,9 +77,11 @@ impl Plan {
         let polled_waits = sums.polled_waits.clamp(at_least, unmeasured).min(MAX_STRETCH * sums.polled_waits);
         let rest = unmeasured - polled_waits;
         let no_cpu = if sums.on_cpu == 0 { 0 } else { rest - at_least.saturating_sub(polled_waits) };
+        let stretches_native = !settings.waits_are_measured || sums.native == sums.on_cpu;
         Self {
             cpu: Share::new(cpu, sums.on_cpu),
-            no_cpu: Share::new(no_cpu, sums.on_cpu),
+            no_cpu: Share::new(no_cpu, if stretches_native { sums.on_cpu } else { sums.on_cpu - sums.native }),
+            stretches_native,
             measured_waits: [0, 1].map(|wait| Share::new(measured[wait], sums.measured_waits[wait])),
             polled_waits: Share::new(polled_waits, sums.polled_waits),
             unsampled_cpu: usage.cpu_ns - cpu,
@@ -87,6 +93,7 @@ impl Plan {
 /// Rewrites each sample's `Weight` as samples, CPU time and wall time.
 pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings: &Settings) {
     let on_cpu = |key: SampleKey| key.state.is_some_and(State::is_on_cpu);
+    let is_native = |key: SampleKey| key.state == Some(State::Native);
     let wait = |key: SampleKey| usize::from(key.state == Some(WAITS[1]));
     let mut sums = vec![Sums::default(); usages.len()];
     let mut on_cpu_samples = 0;
@@ -94,6 +101,7 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
         let (sums, weight) = (&mut sums[sample.key.thread as usize], Weight::from_columns(sample.values));
         if on_cpu(sample.key) {
             sums.on_cpu += weight.estimated_ns as u64;
+            sums.native += if is_native(sample.key) { weight.estimated_ns as u64 } else { 0 };
             on_cpu_samples += weight.samples;
         } else {
             sums.polled_waits += weight.estimated_ns as u64;
@@ -108,7 +116,8 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
         let Weight { samples, estimated_ns, measured_ns } = Weight::from_columns(values);
         values.copy_from_slice(&if on_cpu(key) {
             let cpu = plan.cpu.take(estimated_ns);
-            [samples, cpu, cpu + plan.no_cpu.take(estimated_ns)]
+            let is_stretched = plan.stretches_native || !is_native(key);
+            [samples, cpu, cpu + if is_stretched { plan.no_cpu.take(estimated_ns) } else { 0 }]
         } else {
             [samples, 0, plan.measured_waits[wait(key)].take(measured_ns) + plan.polled_waits.take(estimated_ns)]
         });

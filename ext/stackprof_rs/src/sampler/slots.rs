@@ -81,6 +81,7 @@ slot! {
     ticks_while_released,
     /// Wall time less CPU time less GVL waits, when the CPU clock was last read. Its growth is time spent blocked.
     unexplained_ns,
+    unexplained_at,
     gvl_wait_thinner,
     blocked_thinner,
     /// Running sums of the measured waits, for calls.

@@ -1,7 +1,7 @@
 //! Time that a thread spends without the GVL, from Ruby's hooks. Runs under the scheduler's lock: no allocation.
 //!
-//! Releasing and wanting the GVL only stamp the time. A stack cannot change off the GVL, so it is read on getting the
-//! GVL back, and only if the wait earns a sample: a long one does by itself, and short ones add up until one does.
+//! Releasing and wanting the GVL mostly just stamp the time. A stack cannot change off the GVL, so it is read on
+//! getting the GVL back, and only if the wait earns a sample: a long one does by itself, and short ones add up.
 
 use stackprof_linux::sys::{clock, process};
 use stackprof_profile::model::State;
@@ -16,6 +16,10 @@ use crate::vm::{self, gc, postponed};
 /// Less than this is the hand-over itself, which is CPU time: sleeping and waking take longer.
 pub const SHORTEST_WAIT_NS: u64 = 10_000;
 
+/// Time that a thread lost with the GVL must not pass for blocking in its next call without it. Telling them apart
+/// takes a system call, so this much may go unchecked.
+const LONGEST_UNCHECKED_NS: u64 = 1_000_000;
+
 /// The GVL's queue is sampled at about the rate asked for in all, not at that rate for each thread in it.
 const LONGEST_QUEUE: u64 = 8;
 
@@ -25,7 +29,7 @@ static TURNS: Word = Word::new();
 pub fn on_gvl_event(slot: SlotId, event: GvlEvent) {
     match event {
         // Ruby reports some releases twice.
-        GvlEvent::Released if slot.released_at.get() == 0 => slot.released_at.set(clock::monotonic()),
+        GvlEvent::Released if slot.released_at.get() == 0 => released(slot),
         GvlEvent::Wanted if slot.wanted_at.get() == 0 => {
             slot.wanted_at.set(clock::monotonic());
             slot.turns_when_wanted.set(TURNS.get());
@@ -46,6 +50,15 @@ pub fn end(slot: SlotId) {
 
 pub fn start_counting(slot: &Slot, now: u64, cpu_ns: u64) {
     slot.unexplained_ns.set(now.wrapping_sub(cpu_ns));
+    slot.unexplained_at.set(now);
+}
+
+fn released(slot: SlotId) {
+    let now = clock::monotonic();
+    slot.released_at.set(now);
+    if now.saturating_sub(slot.unexplained_at.get()) >= LONGEST_UNCHECKED_NS {
+        process::keep_errno(|| slot.cpu_ns()).into_iter().for_each(|cpu_ns| start_counting(&slot, now, cpu_ns));
+    }
 }
 
 /// One stretch without the GVL, in the order that its parts came.
@@ -64,9 +77,11 @@ impl Absence {
         let before = slot.unexplained_ns.get().wrapping_add(gvl_wait_ns);
         // The CPU clock is a system call, so it is read only after an absence that is long enough to hide a sleep.
         let cpu = if away_ns > 0 { slot.cpu_ns() } else { None };
-        let after = cpu.map_or(before, |cpu| now.wrapping_sub(cpu));
-        slot.unexplained_ns.set(after);
-        let blocked_ns = (after.wrapping_sub(before) as i64).clamp(0, away_ns as i64) as u64;
+        match cpu {
+            Some(cpu_ns) => start_counting(&slot, now, cpu_ns),
+            None => slot.unexplained_ns.set(before),
+        }
+        let blocked_ns = (slot.unexplained_ns.get().wrapping_sub(before) as i64).clamp(0, away_ns as i64) as u64;
         Self { native_ns: away_ns - blocked_ns, blocked_ns, wanted_at, gvl_wait_ns }
     }
 
