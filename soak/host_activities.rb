@@ -43,7 +43,10 @@ class HostActivities < Activities
 
   def compaction
     @kept = Array.new(2000) { "kept #{_1}" }.select { one_in(3) }
+    # This ends any collection. Ruby 3.1 itself crashes if the setting is turned on in the middle of one.
+    GC.disable
     GC.auto_compact = one_in(2)
+    GC.enable
     GC.compact
     check(@kept.all?(/\Akept \d+\z/), true)
     sleep 0.5

@@ -48,7 +48,7 @@ RSpec.describe "A tick at an unsafe moment" do
 
   {
     "GC.compact" => "GC.compact",
-    "auto-compaction" => "GC.auto_compact = true; GC.start(immediate_sweep: false); 100_000.times { +'' }",
+    "auto-compaction" => "auto_compact; GC.start(immediate_sweep: false); 100_000.times { +'' }",
     "GC.stress" => "GC.stress = true; 3.times { +'' }; GC.stress = false"
   }.each do |name, collect|
     it "survives #{name} beside threads that are off the GVL, and keeps names right", :untimed do

@@ -18,7 +18,7 @@ RSpec.describe "Memory profiles and their host" do
         profile = Profiler.profile(allocations: :exact, heap: true) do
           kept = Thread.new { Array.new(2000) { apples(3) && Apple.new } }.value
           GC.compact
-          GC.auto_compact = true
+          auto_compact
           2.times { GC.start(immediate_sweep: false) || 20_000.times { Class.new.new if (_1 % 100).zero? } }
           GC.auto_compact = false
           Thread.new do

@@ -30,6 +30,13 @@ module Work
     end
   end
 
+  # Ruby 3.1 itself crashes if this is turned on in the middle of a collection, so that is ended first.
+  def auto_compact
+    GC.disable
+    GC.auto_compact = true
+    GC.enable
+  end
+
   def asleep(thread) = thread.tap { Thread.pass until thread.stop? }
 
   # The samples that have a frame whose name holds `under`, the leaf `leaf`, and these labels.
