@@ -68,9 +68,10 @@ class ProfilerActivities < Activities
 
   def watches
     captures = []
-    watch = Profiler.watch("#{Watched}#call", slower_than: 0.002, frequency: 10_000, counters: one_in(2),
-                                              **options.slice(:native, :scheduler)) { captures << _1 }
-    apart_on_old_rubies { Fiber.new { Watched.new.call { work && sleep(0.003) } }.resume }
+    patterns = may_redefine? ? ["#{Watched}#call"] : []
+    watch = Profiler.watch(patterns, slower_than: 0.002, frequency: 10_000, counters: one_in(2),
+                                     **options.slice(:native, :scheduler)) { captures << _1 }
+    slow_call(patterns.any? ? Watched.new : ->(&block) { watch.measure("block", &block) })
     watch.stop
     check(captures.size, 1)
     check(captures.first.breakdown.values.sum - captures.first.elapsed, -1e-6..1e-6)
@@ -104,6 +105,11 @@ class ProfilerActivities < Activities
     { frequency: pick(99, 997, 10_000), threads: pick(:all, :current), max_depth: pick(16, 2048),
       max_memory: pick(100_000, 32 << 20), signals: !one_in(50), **switches }
   end
+
+  # YJIT itself keeps every method that is replaced, which would read as growth.
+  def may_redefine? = !(defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?) || one_in(50)
+
+  def slow_call(callee) = apart_on_old_rubies { Fiber.new { callee.call { work && sleep(0.003) } }.resume }
 
   def reread(pprof) = Profiler::Profile.read(StringIO.new(pprof))
 end

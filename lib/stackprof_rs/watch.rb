@@ -40,6 +40,8 @@ module StackprofRs
       watcher = @watcher or return self
       @watcher = nil
       Definitions.remove(@terms)
+      # YJIT keeps the methods that were replaced, and would keep all that the callback holds through them.
+      @terms.watch = nil
       watcher.close
       self
     end

@@ -127,6 +127,16 @@ RSpec.describe "A watched method" do
     expect([first.new.work(1, 2), Patched.new.work, captures.size]).to eq([[1, 2], :reloaded, 2])
   end
 
+  it "lets go of a stopped watch and its callback, though YJIT keeps the wrapper", :yjit do
+    expect(answer_of(<<~RUBY, flags: %w[--yjit --yjit-call-threshold=1])).to be < 5
+      class Job; def work = 1; end
+      def run_job = Job.new.work
+      50.times { Profiler.watch("Job#work") { nil }.tap { run_job }.stop }
+      GC.start
+      answer ObjectSpace.each_object(Profiler::Watch).count
+    RUBY
+  end
+
   it "may be written in C, unless that would change what its caller sees" do
     watching = watch("Zlib::Deflate.deflate", "Kernel#binding", "Regexp#match", "*#sleep")
     expect(Zlib::Inflate.inflate(Zlib::Deflate.deflate("text"))).to eq("text")

@@ -57,7 +57,10 @@ module StackprofRs
       def report(id, call) = @terms.find { |terms| terms.id == id }&.watch&.send(:report, call, @title)
 
       def around(terms = @terms, &block)
-        terms.empty? ? yield : terms.first.watch.send(:around, @title, nil) { around(terms.drop(1), &block) }
+        return yield if terms.empty?
+
+        watch = terms.first.watch or return around(terms.drop(1), &block)
+        watch.send(:around, @title, nil) { around(terms.drop(1), &block) }
       end
 
       private
