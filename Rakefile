@@ -26,7 +26,9 @@ end
 
 desc "Run clippy on the code that is built for this Ruby"
 task :clippy do
-  sh CargoBuild.environment, CargoBuild.cargo, *%w[clippy --locked --workspace --all-targets -- --deny warnings]
+  # With --release it reuses the macros and bindings that `compile` built.
+  sh CargoBuild.environment, CargoBuild.cargo,
+     *%w[clippy --release --locked --workspace --all-targets -- --deny warnings]
 end
 
 desc "Check the signatures in sig/, and the code against them"

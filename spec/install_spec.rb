@@ -31,9 +31,15 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     gem("install", "--local", "--no-document", "--install-dir", home, "--bindir", "#{home}/bin", file, **options)
   end
 
+  # Optimizing is most of a build's time, and the platform gem covers it. Cargo looks in every folder above the gem's.
+  def skip_optimizing(*tables)
+    Dir.mkdir(".cargo")
+    File.write(".cargo/config.toml", tables.map { "[#{_1}]\nopt-level = 0\ndebug = false\n" }.join)
+  end
+
   it "works from a built .gem, and leaves no build folder" do
-    # Optimizing is most of a build's time, and the example below covers it.
-    install_built_gem(env: env.merge("CARGO_PROFILE_RELEASE_OPT_LEVEL" => "0"))
+    skip_optimizing("profile.release")
+    install_built_gem
     succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
     expect(succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "report", "profile.pb.gz")).to include("Object#work")
     page = 'print Profiler::Middleware.new(nil, authorize: :itself.to_proc).call("PATH_INFO" => "/profiler", ' \
@@ -53,6 +59,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
 
     # The example above builds from scratch, so this one may reuse the checkout's crates.
     target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
+    skip_optimizing(*%w[stackprof-profile stackprof-linux stackprof_rs].map { "profile.release.package.#{_1}" })
     bundle("install", env: env.merge("CARGO_TARGET_DIR" => target))
     bundle("exec", "stackprof-rs", "run", "-o", "run.pb.gz", "--", "ruby", "-e", program)
     script = "require 'stackprof_rs'; Profiler.profile(out: 'api.pb.gz') { eval #{program.dump} }"
@@ -60,7 +67,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }
   end
 
-  it "works from a platform gem, with no cargo or compiler on the PATH" do
+  it "works from a platform gem, with no cargo or compiler on the PATH", :platform_gem do
     target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
     succeed(RbConfig.ruby, "-e", 'load Gem.bin_path("rake", "rake")', "gem:native",
             env: env.merge("CARGO_TARGET_DIR" => target, "OUT" => Dir.pwd), chdir: ROOT)
