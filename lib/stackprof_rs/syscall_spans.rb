@@ -16,7 +16,7 @@ module StackprofRs
 
     def start
       @tracing.start(@reach, @limits, [], Tracer::TIMEOUT * 1_000_000_000)
-      @pid = Process.pid
+      @pid = Native.pid
     end
 
     # A native trace, or a note on why there is none. Later calls give the same.
@@ -27,7 +27,7 @@ module StackprofRs
     private
 
     def noting
-      @pid == Process.pid ? yield : "System calls are not traced after a fork."
+      @pid == Native.pid ? yield : "System calls are not traced after a fork."
     rescue Error => e
       "System calls are missing: #{e.message}."
     end

@@ -172,9 +172,12 @@ RSpec.describe "Profiler.tracer", :in_folder, :ptrace do
 
   describe "syscalls: true" do
     it "puts calls on the timeline, without the sampler's own or any data" do
+      # Ruby reads a CPU clock to time each collection.
+      GC.measure_total_time = false
       profile = Profiler.profile(syscalls: true) do
         File.write("file", "secret")
         Thread.new { probe("probe") }.join
+        GC.start
         count_to(10_000_000)
       end
       calls = profile.spans.select { |span| span.kind == "syscall" }.map(&:attributes)
@@ -182,6 +185,13 @@ RSpec.describe "Profiler.tracer", :in_folder, :ptrace do
       expect(calls.map { _1[:name] }).not_to include("timer_create", "perf_event_open", "clock_gettime", "rt_sigreturn")
       expect(profile.spans.map(&:kind)).not_to include("signal")
       expect(samples_of(profile, under: "count_to").size).to be > 3
+    ensure
+      GC.measure_total_time = true
+    end
+
+    it "has no calls from starting, snapshots or stopping", :untyped do
+      profile = without_gc { Profiler.start(syscalls: true, threads: :current).tap(&:snapshot).stop }
+      expect(profile.spans.filter_map { _1.attributes[:name] } - %w[brk mmap munmap mprotect]).to be_empty
     end
 
     it "is in snapshots, and stops from another thread" do

@@ -128,8 +128,8 @@ impl Tracing {
 
     /// A copy of the log so far.
     pub fn snapshot(&self) -> Result<Log, Lost> {
-        let id = self.id.filter(|_| self.pid == std::process::id()).ok_or(Lost::Forked)?;
         own_work::unseen(|| {
+            let id = self.id.filter(|_| self.pid == std::process::id()).ok_or(Lost::Forked)?;
             let _one_at_a_time = connection();
             match self.mailbox.ask(Request::Copy(id), None) {
                 Ok(Reply::Copied(log)) => log.map_err(|_| Lost::OutOfMemory),

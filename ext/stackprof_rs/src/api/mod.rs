@@ -30,6 +30,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
         native.define_singleton_method("wants_spans?", function!(sampler::wants_spans, 0))
     })?;
     native.define_singleton_method("add_span", function!(add_span, 4))?;
+    native.define_singleton_method("pid", function!(pid, 0))?;
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
     native.define_singleton_method("memory_obstacle", function!(vm::objects::obstacle, 0))?;
     calls::define(ruby, native)?;
@@ -49,6 +50,11 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 
 fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: RHash) {
     own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
+}
+
+/// Before Ruby 3.3, `Process.pid` is a system call, which a trace would show as the program's.
+fn pid() -> u32 {
+    own_work::unseen(std::process::id)
 }
 
 /// An error of one of the classes that `lib/stackprof_rs/errors.rb` defines.
