@@ -21,6 +21,8 @@ class Activities
 
   def one_in(count) = @random.rand(count).zero?
 
+  def yjit? = defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?
+
   def check(found, expected)
     raise "expected #{expected.inspect}, found #{found.inspect}" unless expected === found # rubocop:disable Style/CaseEquality
   end

@@ -107,7 +107,7 @@ class ProfilerActivities < Activities
   end
 
   # YJIT itself keeps every method that is replaced, which would read as growth.
-  def may_redefine? = !(defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?) || one_in(50)
+  def may_redefine? = !yjit? || one_in(50)
 
   def slow_call(callee) = apart_on_old_rubies { Fiber.new { callee.call { work && sleep(0.003) } }.resume }
 

@@ -20,13 +20,13 @@ class ProgramSoak
   def run(seconds)
     variants.flat_map do |flags|
       puts flags.any? ? "With YJIT" : "Without YJIT"
-      Dir.mktmpdir("soak") { |folder| supervise(flags, folder, seconds.fdiv(variants.size)) }
+      Dir.mktmpdir("soak") { |folder| supervise(flags, folder, seconds) }
     end
   end
 
   private
 
-  # Ruby 3.1 cannot have both YJIT and memory profiles, so it takes them in turn.
+  # Ruby 3.1 cannot have both YJIT and memory profiles, so it takes them in turn, each for the whole time.
   def variants
     @variants ||= begin
       has_yjit = IO.popen([RbConfig.ruby, "--yjit", "-v"], err: File::NULL, &:read).include?("+YJIT")
@@ -47,7 +47,7 @@ class ProgramSoak
   def rounds(program, gauges, seconds)
     finish = now + seconds
     (1..).each do |round|
-      program.puts((seconds / 12).clamp(0.5, 5))
+      program.puts((seconds / 12.0).clamp(0.5, 5))
       return hang(program) unless program.wait_readable(HANG_SECONDS)
       return ending(program) || "it stopped early" unless program.gets
 
