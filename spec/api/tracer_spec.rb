@@ -83,9 +83,10 @@ RSpec.describe "Profiler.tracer", :in_folder, :ptrace do
   end
 
   it "records signals, and still delivers them" do
-    caught = Queue.new
-    before = trap("USR1") { caught << true }
-    trace = Profiler.tracer(threads: :all) { system("/bin/sh", "-c", "kill -USR1 #{Process.pid}") && caught.pop }
+    caught = false
+    before = trap("USR1") { caught = true }
+    # The signal may reach an idle native thread, and so come late. Ruby would call a wait on a queue a deadlock.
+    trace = Profiler.tracer(threads: :all) { system("kill -USR1 #{Process.pid}; true") && eventually { caught } }
     expect(trace.signals).to include(have_attributes(name: "SIGUSR1", pid: Process.pid, details: /si_code=SI_USER/))
   ensure
     trap("USR1", before)
