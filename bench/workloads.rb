@@ -1,10 +1,12 @@
 # frozen_string_literal: true
 
-require "zlib"
+require_relative "workload_programs"
 
-# Programs that time their own parts with the OS clocks, so that a profile can be checked against them.
+# Runs a program and times its parts with the OS clocks, so that a profile can be checked against them.
 # The benchmark reports the errors, and the specs bound them.
 class Workload
+  include WorkloadPrograms
+
   NAMES = %i[split half_asleep long_sort zlib_beside_ruby garbage fibers syscalls].freeze
   CLOCKS = { cpu: Process::CLOCK_THREAD_CPUTIME_ID, wall: Process::CLOCK_MONOTONIC }.freeze
 
@@ -21,6 +23,7 @@ class Workload
     @bytes = @random.bytes(200_000)
     @parts = %i[part_a part_b part_c].to_h { |part| [part, { cpu: 0, wall: 0 }] }
     @threads = { cpu: 0, wall: 0 }
+    @rounds_per_ms = rounds_per_ms
   end
 
   def measure(name, options)
@@ -66,66 +69,19 @@ class Workload
 
   # About `units` milliseconds of Ruby.
   def spin(units)
-    rounds = (units * (75 + @random.rand(50))).to_i
+    rounds = (units * @rounds_per_ms * @random.rand(0.75..1.25)).to_i
     rounds.times { count_to(500) }
+  end
+
+  # YJIT is over ten times as fast. A fixed count would make a whole cycle last one timer period, and fall in step.
+  def rounds_per_ms
+    used = { cpu: 0, wall: 0 }
+    timed(used) { 5000.times { count_to(500) } }
+    5000 * 1e6 / used[:cpu]
   end
 
   def count_to(limit)
     count = 0
     count += 1 while count < limit
-  end
-
-  def split
-    repeat do
-      part_a { spin(12) }
-      part_b { spin(6) }
-      part_c { spin(2) }
-    end
-  end
-
-  def half_asleep
-    repeat do
-      began = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-      part_a { spin(20) }
-      part_b { sleep(Process.clock_gettime(Process::CLOCK_MONOTONIC) - began) }
-    end
-  end
-
-  def long_sort
-    repeat do
-      part_a { @numbers.sort }
-      part_b { spin(50) }
-    end
-  end
-
-  def zlib_beside_ruby
-    bytes = @bytes * 20
-    compressor = Thread.new { timed(@threads) { repeat { part_a { Zlib::Deflate.deflate(bytes) } } } }
-    repeat { part_b { spin(5) } }
-    part_c { compressor.join }
-  end
-
-  def garbage
-    kept = []
-    repeat do
-      part_a { 10_000.times { kept[@random.rand(100_000)] = [+"text", {}] } }
-      part_b { spin(5) }
-    end
-  end
-
-  def fibers
-    first = Fiber.new { loop { Fiber.yield(part_a { spin(6) }) } }
-    second = Fiber.new { loop { Fiber.yield(part_b { spin(3) }) } }
-    repeat { [first, second].each(&:resume) }
-  end
-
-  def syscalls
-    File.open("/dev/urandom", "rb") do |source|
-      buffer = +""
-      repeat do
-        part_a { source.sysread(4_000_000, buffer) }
-        part_b { spin(20) }
-      end
-    end
   end
 end
