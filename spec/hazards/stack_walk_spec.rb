@@ -112,9 +112,16 @@ RSpec.describe "A tick at an unsafe moment" do
     expect(caught).to eq(40)
   end
 
-  it "lets Ruby report a real crash" do
-    outcome = run_ruby("Profiler.profile { burn(0.02); Probe.crash }", rlimit_core: 0)
-    expect(outcome.err).to include("[BUG] Segmentation fault at 0x0000000000000008")
+  it "goes on sampling after C code has exhausted the machine stack" do
+    profile = profile_of(<<~RUBY)
+      Profiler.profile { begin; Probe.overflow_machine_stack; rescue SystemStackError; first_job(0.2); end }
+    RUBY
+    expect(samples_of(profile, under: "first_job").size).to be > 20
+  end
+
+  it "lets Ruby report a real crash, to the end" do
+    outcome = run_ruby("Profiler.profile(frequency: 10_000) { burn(0.02); Probe.crash }", rlimit_core: 0)
+    expect(outcome.err).to include("[BUG] Segmentation fault at 0x0000000000000008", "Process memory map")
     expect(outcome.status).to be_signaled
   end
 

@@ -52,6 +52,19 @@ pub(crate) fn is_tick(info: &SignalInfo) -> bool {
     CLAIMED.load(Relaxed) & bit(info.signal) != 0 && info.source().is_some()
 }
 
+/// Safe in a signal handler.
+pub fn block_in_this_thread() {
+    let claimed = CLAIMED.load(Relaxed);
+    // SAFETY: all zeros is an empty `sigset_t`, and the old mask is not asked for.
+    unsafe {
+        let mut ticks: libc::sigset_t = std::mem::zeroed();
+        for signal in (1..=64).filter(|&signal| claimed & bit(signal) != 0) {
+            libc::sigaddset(&mut ticks, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &ticks, std::ptr::null_mut());
+    }
+}
+
 /// Whether some thread is in the handler.
 pub fn is_being_handled() -> bool {
     HANDLING.load(Relaxed) > 0

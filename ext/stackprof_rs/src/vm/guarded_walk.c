@@ -7,6 +7,7 @@
  * The caller ensures that only one walk runs at a time.
  */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -32,13 +33,37 @@ struct walk_target {
 static sigjmp_buf escape;
 static volatile pthread_t walker;
 static volatile sig_atomic_t walking;
-static struct sigaction previous_segv, previous_bus;
+
+struct fault_handler {
+    struct sigaction action;
+    int is_rubys;
+};
+
+static struct fault_handler previous_segv, previous_bus;
+static void (*before_crash_report)(void);
+
+/* Ruby recovers only from a stack overflow, which faults near the stack pointer. */
+static int is_far_from_stack(const siginfo_t *info, const ucontext_t *context) {
+    enum { NEAR = 1 << 20 };
+#if defined(__x86_64__)
+    uintptr_t stack = context->uc_mcontext.gregs[REG_RSP];
+#elif defined(__aarch64__)
+    uintptr_t stack = context->uc_mcontext.sp;
+#else
+    uintptr_t stack = (uintptr_t)info->si_addr;
+#endif
+    uintptr_t address = (uintptr_t)info->si_addr;
+    return (address < stack ? stack - address : address - stack) > NEAR;
+}
 
 static void on_fault(int signal, siginfo_t *info, void *context) {
     /* A positive code is a fault; kill(2) gives the others. */
     if (walking && info->si_code > 0 && pthread_equal(walker, pthread_self())) siglongjmp(escape, 1);
 
-    struct sigaction *previous = signal == SIGSEGV ? &previous_segv : &previous_bus;
+    const struct fault_handler *handler = signal == SIGSEGV ? &previous_segv : &previous_bus;
+    if (handler->is_rubys && is_far_from_stack(info, context)) before_crash_report();
+
+    const struct sigaction *previous = &handler->action;
     if (previous->sa_handler == SIG_DFL || previous->sa_handler == SIG_IGN) {
         sigaction(signal, previous, NULL);
         if (info->si_code <= 0) raise(signal); /* A real fault repeats by itself. */
@@ -49,8 +74,15 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
     }
 }
 
-static void chain(int signal, struct sigaction *previous) {
+static int is_in_ruby(void *function) {
+    Dl_info found, ruby;
+    return dladdr(function, &found) && dladdr((void *)rb_profile_frames, &ruby) && found.dli_fbase == ruby.dli_fbase;
+}
+
+static void chain(int signal, struct fault_handler *handler) {
+    struct sigaction *previous = &handler->action;
     if (sigaction(signal, NULL, previous) != 0) return;
+    handler->is_rubys = is_in_ruby((void *)previous->sa_sigaction);
     struct sigaction action = *previous;
     action.sa_sigaction = on_fault;
     /* Ruby turns a stack overflow into SystemStackError from the alternate stack. */
@@ -58,7 +90,8 @@ static void chain(int signal, struct sigaction *previous) {
     sigaction(signal, &action, NULL);
 }
 
-void stackprof_rs_install_guard(void) {
+void stackprof_rs_install_guard(void (*on_crash)(void)) {
+    before_crash_report = on_crash;
     chain(SIGSEGV, &previous_segv);
     chain(SIGBUS, &previous_bus);
 }

@@ -3,6 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
+use stackprof_linux::sys::tick_signal;
+
 use super::Object;
 
 /// Three times what Ruby's default VM stack holds.
@@ -16,14 +18,19 @@ struct Target {
 }
 
 unsafe extern "C" {
-    safe fn stackprof_rs_install_guard();
+    safe fn stackprof_rs_install_guard(on_crash: extern "C" fn());
     safe fn stackprof_rs_guard_is_installed() -> c_int;
     fn stackprof_rs_walk(target: &Target, limit: c_int, frames: *mut usize, lines: *mut c_int) -> c_int;
     fn stackprof_rs_copy_stack(from: usize, into: *mut u8, limit: usize) -> usize;
 }
 
 pub(super) fn install_guard() {
-    stackprof_rs_install_guard();
+    stackprof_rs_install_guard(before_crash_report);
+}
+
+/// Ruby's report nearly fills the signal stack. A tick that did not fit would end the process before the report did.
+extern "C" fn before_crash_report() {
+    tick_signal::block_in_this_thread();
 }
 
 /// False while Ruby compacts its heap, which takes SIGSEGV for a read barrier, and after a library has taken it.
