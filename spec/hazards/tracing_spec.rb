@@ -102,15 +102,30 @@ RSpec.describe "Tracing and its host", :ptrace do
       compactor = Thread.new { loop { GC.compact; sleep 0.005 } }
       trace = Profiler.tracer(only: "%file") do
         200.times do |n|
-          owner = Class.new { class_eval("def m#{n} = File.exist?('#{n}')", "file#{n}.rb") }
+          # A short path would be in Ruby's heap, whose pages are unreadable while it compacts.
+          owner = Class.new { class_eval("def m#{n} = File.exist?('#{n}#{"/." * 400}')", "file#{n}.rb") }
           owner.new.send("m#{n}")
           sleep 0.001 if n % 20 == 0
         end
         GC.start
       end
       compactor.kill.join
-      wrong = trace.reject { |call| call.backtrace[1]&.match?(/\Afile#{n = call.args[/"(\d+)"/, 1]}.rb:1:in .m#{n}'/) }
+      wrong = trace.reject { |call| call.backtrace[1]&.match?(/\Afile#{n = call.args[/"(\d+)/, 1]}.rb:1:in .m#{n}'/) }
       answer [trace.size, wrong.map(&:backtrace)]
+    RUBY
+  end
+
+  it "has the backtrace of a call whose frames another thread is moving" do
+    expect(answer_of(<<~'RUBY')).to match([be >= 2000, 0])
+      # Ruby 3.1 itself can crash when it opens a file during a compaction.
+      FILES = [File.open("/dev/zero"), File.open(File::NULL, "w")]
+      compactor = Thread.new { loop { GC.compact; Thread.pass } }
+      trace = Profiler.tracer(only: :read) do
+        # New methods are the ones that move, and copy_stream makes all of its calls without the GVL.
+        20.times { Class.new { class_eval("def call = IO.copy_stream(*FILES, 2 << 20)") }.new.call }
+      end
+      compactor.kill.join
+      answer [trace.size, trace.count { _1.backtrace.empty? }]
     RUBY
   end
 

@@ -108,6 +108,16 @@ pub fn wait(block: bool) -> Waited {
     }
 }
 
+/// Whether `wait` has something to report.
+pub fn has_stop() -> bool {
+    let flags = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: all zeros is a valid `siginfo_t`, and it is valid for writing.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        syscall!(Sysno::waitid, libc::P_ALL, 0, &raw mut info, flags, 0).is_ok() && info.si_pid() != 0
+    }
+}
+
 pub fn syscall_stop(tid: Tid) -> Option<SyscallStop> {
     #[derive(Default)]
     #[repr(C)]

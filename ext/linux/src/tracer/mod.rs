@@ -35,6 +35,7 @@ use session::Session;
 pub use session::{Plan, Recording, StackReader};
 pub use syscall_set::{SyscallSet, known_syscalls};
 pub use trace::{Tally, Trace};
+pub use waiter::delay_until;
 
 use crate::sys::{helper_process, own_work, process, ptrace};
 use crate::{Tid, procfs};

@@ -4,11 +4,28 @@
 //! That is wasted when calls are slow or far apart, and harmful when the thread needs this very CPU, so after each
 //! miss the helper sleeps through more stops before it polls again.
 
+use std::time::Duration;
+
 use crate::sys::clock;
 use crate::sys::ptrace::{self, Waited};
 
 const POLL_NS: u64 = 100_000;
 const MOST_SKIPPED: u32 = 256;
+const NAP: Duration = Duration::from_micros(200);
+const LONGEST_DELAY_NS: u64 = 2_000_000_000;
+
+/// Holds up the stop in hand until `is_ready`, and returns whether that came. It gives up when another thread stops,
+/// because that may be the one that is waited for.
+pub fn delay_until(is_ready: impl Fn() -> bool) -> bool {
+    let deadline = clock::monotonic() + LONGEST_DELAY_NS;
+    while !is_ready() {
+        if ptrace::has_stop() || clock::monotonic() > deadline {
+            return false;
+        }
+        std::thread::sleep(NAP);
+    }
+    true
+}
 
 #[derive(Default)]
 pub struct Waiter {

@@ -18,9 +18,10 @@ typedef uintptr_t VALUE;
 
 int rb_profile_frames(int start, int limit, VALUE *frames, int *lines);
 int ruby_native_thread_p(void);
+int ruby_thread_has_gvl_p(void);
 int stackprof_rs_is_frame(VALUE frame);
 
-enum { WALK_FAULTED = -1, MOST_LOCAL_BYTES = 16384 };
+enum { WALK_FAULTED = -1, WALK_FAULTED_WITHOUT_GVL = -2, MOST_LOCAL_BYTES = 16384 };
 
 /* Where Ruby's thread-locals are, from a thread's thread pointer. */
 struct locals {
@@ -79,7 +80,7 @@ void stackprof_rs_guard_helper(void) {
     sigaction(SIGBUS, &action, NULL);
 }
 
-/* Returns the depth, or WALK_FAULTED. */
+/* Returns the depth, or one of the two faults. */
 int stackprof_rs_walk_stopped(const struct locals *locals, uintptr_t thread, int limit, VALUE *frames, int *lines) {
     static char saved[MOST_LOCAL_BYTES];
     char *volatile own = thread_pointer() + locals->offset;
@@ -89,6 +90,7 @@ int stackprof_rs_walk_stopped(const struct locals *locals, uintptr_t thread, int
     if (sigsetjmp(escape, 0) == 0) {
         walking = 1;
         memcpy(own, (char *)thread + locals->offset, locals->bytes);
+        if (!ruby_thread_has_gvl_p()) result = WALK_FAULTED_WITHOUT_GVL;
         int depth = ruby_native_thread_p() ? rb_profile_frames(0, limit, frames, lines) : 0, checked = 0;
         while (checked < depth && stackprof_rs_is_frame(frames[checked])) checked++;
         if (checked >= depth) result = depth;

@@ -2,7 +2,8 @@
 //!
 //! Other threads go on meanwhile, and may collect garbage. A frame that was just read is alive, because it is on the
 //! stopped thread's stack, and it is in `SeenFrames` before that thread moves on. But it may not be pinned yet, so a
-//! compaction waits for the walk in progress and then follows what moved.
+//! compaction waits for the walk in progress and then follows what moved. A walk that meets a moved frame
+//! faults, and is tried again once the collection is over.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,14 +12,15 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use magnus::gc::{Compactor, Marker};
 use stackprof_linux::sys::{MappedVec, clock, process};
-use stackprof_linux::tracer::{MappedSet, StackReader};
+use stackprof_linux::tracer::{MappedSet, StackReader, delay_until};
 
-use super::Object;
 use super::walk::MAX_FRAMES;
+use super::{Object, gc};
 
 const MOST_FRAMES_SEEN: usize = 1 << 18;
 /// A walk that takes longer belongs to a helper that was killed, or to the parent of this process.
 const LONGEST_WALK_NS: u64 = 2_000_000_000;
+const WALK_FAULTED_WITHOUT_GVL: c_int = -2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
@@ -113,7 +115,8 @@ impl StoppedWalker {
         Some((Self { locals: locals()?, is_guarded: false, objects, lines, numbers, seen: Arc::clone(&seen) }, seen))
     }
 
-    fn walk(&mut self, thread_pointer: u64) -> Option<()> {
+    /// The error is the fault that C returned.
+    fn walk(&mut self, thread_pointer: u64) -> Result<(), c_int> {
         // SAFETY: this is the helper, of which there is one. Both buffers have room for `MAX_FRAMES`, the walk fills
         // as many as it returns, and faults are caught in C.
         unsafe {
@@ -123,18 +126,16 @@ impl StoppedWalker {
             let (objects, lines) = (self.objects.as_mut_ptr(), self.lines.as_mut_ptr());
             let depth =
                 stackprof_rs_walk_stopped(&self.locals, thread_pointer as usize, MAX_FRAMES as c_int, objects, lines);
-            let depth = usize::try_from(depth).ok()?;
+            let depth = usize::try_from(depth).or(Err(depth))?;
             self.objects.set_len(depth);
             self.lines.set_len(depth);
         }
-        Some(())
+        Ok(())
     }
-}
 
-impl StackReader for StoppedWalker {
-    fn read(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> bool {
+    fn read_once(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> Result<bool, c_int> {
         self.seen.walks.fetch_add(1, SeqCst);
-        let is_whole = self.walk(thread_pointer).is_some() && {
+        let is_whole = self.walk(thread_pointer).map(|()| {
             let (seen, moves) = (&self.seen, self.seen.moves.load(SeqCst));
             self.objects.iter().zip(&self.lines).rev().all(|(&object, &line)| {
                 let Some(number) = self.numbers.intern((object, moves), MOST_FRAMES_SEEN) else { return false };
@@ -144,8 +145,19 @@ impl StackReader for StoppedWalker {
                 }
                 push(number, line.max(0) as u32)
             })
-        };
+        });
         self.seen.walks.fetch_add(1, SeqCst);
         is_whole
+    }
+}
+
+impl StackReader for StoppedWalker {
+    fn read(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> bool {
+        let mut read = self.read_once(thread_pointer, push);
+        // A thread with the GVL may be the collector itself.
+        if read == Err(WALK_FAULTED_WITHOUT_GVL) && delay_until(|| !gc::is_running()) {
+            read = self.read_once(thread_pointer, push);
+        }
+        read == Ok(true)
     }
 }
