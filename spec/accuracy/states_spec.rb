@@ -119,7 +119,7 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :wall, thread_name: "victim")).to be < profile.duration - 0.25
   end
 
-  it "puts a collection on the stack that caused it, and on the timeline" do
+  it "puts a collection on the stack that caused it" do
     profile = profile_of(<<~RUBY)
       $kept = Array.new(500_000) { +"" }
       def collect = 5.times { GC.start }
@@ -130,8 +130,22 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :cpu, state: "gc",
                                      under: "Object#collect")).to be > 0.8 * seconds_of(profile, :cpu,
                                                                                         under: "Object#collect")
-    expect(profile.spans.select { |span| span.kind == "gc" }.sum(&:duration))
-      .to be_within(40).percent_of(seconds_of(profile, :wall, state: "gc"))
+  end
+
+  it "shows collections on the timeline for as long as they took" do
+    spans, cpu, wall = answer_of(<<~RUBY)
+      $kept = Array.new(500_000) { +"" }
+      before = after = nil
+      profile = Profiler.profile do
+        burn(0.1)
+        before = [cpu_now, wall_now]
+        5.times { GC.start }
+        after = [cpu_now, wall_now]
+      end
+      answer [profile.spans.select { _1.kind == "gc" }.sum(&:duration), *after.zip(before).map { _1 - _2 }]
+    RUBY
+    # The clocks differ by the time that the thread had no CPU, which may fall inside a span or between two.
+    expect(spans).to be_between(0.7 * cpu, wall + 0.01)
   end
 
   it "bills native code to its own frame while another thread collects" do

@@ -23,14 +23,14 @@ RSpec.describe "The dashboard" do
   end
 
   it "ranks endpoints over all requests, each with its own samples" do
-    middleware(slower_than: 60) { |env| [200, text_headers, [send(env["PATH_INFO"][1..], 0.02).to_s]] }
-    { first_job: 15, second_job: 5, wait_for_service: 30 }.each { |job, count| count.times { get("/#{job}") } }
+    middleware(slower_than: 60) { |env| [200, text_headers, [send(env["PATH_INFO"][1..], 0.15).to_s]] }
+    { first_job: 4, second_job: 2, wait_for_service: 5 }.each { |job, count| count.times { get("/#{job}") } }
     ranking = ->(query) { get("/profiler/endpoints#{query}").body.scan(%r{>GET (?:/|&#x2F;)(\w+)<}).flatten }
     expect(ranking.call("")).to eq(%w[first_job second_job wait_for_service])
     expect(ranking.call("?sort=requests")).to eq(%w[wait_for_service first_job second_job])
 
     profile = parse(get("/profiler/endpoints/profile.pb.gz?name=GET+/first_job").body)
-    expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.08).of(0.3)
+    expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.08).of(0.6)
     expect(samples_of(profile, under: "second_job")).to be_empty
     expect(get("/profiler/endpoints/profile?name=GET+/first_job").status).to eq(200)
   end

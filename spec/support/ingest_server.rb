@@ -21,7 +21,9 @@ class IngestServer
     @script = []
     @uploads = []
     @hung = []
-    @thread = Thread.new { loop { serve(@listener.accept, tls) } }
+    # A thread each, because an exporter that was stopped in mid-request leaves its connection open and silent.
+    @connections = []
+    @thread = Thread.new { loop { @connections << Thread.new(@listener.accept) { serve(_1, tls) } } }
   end
 
   def url(credentials = nil) = credentials ? @url.sub("//", "//#{credentials}@") : @url
@@ -30,6 +32,7 @@ class IngestServer
 
   def close
     @thread.kill.join
+    @connections.each { _1.kill.join }
     [@listener, *@hung].each(&:close)
   end
 
