@@ -2,6 +2,8 @@
 
 # Work to profile, and ways to ask a profile about it. Subprocesses get these too.
 module Work
+  PF_EXITING = 4
+
   def cpu_now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
   def wall_now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
@@ -57,8 +59,10 @@ module Work
   # What the sampler could leak.
   def kernel_resources
     timers = File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^ID:/).size : 0
-    samplers = Dir["/proc/self/task/*/comm"].count do |name|
-      File.read(name) == "stackprof_rs\n"
+    samplers = Dir["/proc/self/task/*/stat"].count do |stat|
+      # A thread that has been joined stays listed until it gets a CPU to finish leaving.
+      flags = File.read(stat)[/\A\d+ \(stackprof_rs\)(?: \S+){6} (\d+)/, 1]
+      flags && Integer(flags).nobits?(PF_EXITING)
     rescue SystemCallError
       false
     end
