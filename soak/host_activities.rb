@@ -63,14 +63,13 @@ class HostActivities < Activities
 
   def evals
     count = @random.rand(1..500)
-    code = "3.times.sum { work(#{count}) }"
     file = "made_#{@random.rand(1 << 30)}.rb"
-    # Ruby 3.1's YJIT itself keeps every class that it compiles a call on, which would read as growth.
-    return check(instance_eval(code, file), 3 * count) if yjit? && RUBY_VERSION < "3.2"
-
+    check(instance_eval("3.times.sum { work(#{count}) }", file), 3 * count) # rubocop:disable Style
+    # YJIT itself keeps every class that it compiles a call on, which would read as growth. It compiles neither a block
+    # that runs once nor the target of `public_send`, so this class is freed.
     made = Class.new(Activities)
-    made.class_eval("def run = #{code}", file) # rubocop:disable Style
-    check(made.new(@random).run, 3 * count)
+    made.class_eval("def run = 1.times.sum { work(#{count}) }", file) # rubocop:disable Style
+    check(made.new(@random).public_send(:run), count)
     made.remove_method(:run)
   end
 
