@@ -2,8 +2,6 @@
 
 # Work to profile, and ways to ask a profile about it. Subprocesses get these too.
 module Work
-  PF_EXITING = 4
-
   def cpu_now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
   def wall_now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
@@ -59,10 +57,11 @@ module Work
   # What the sampler could leak.
   def kernel_resources
     timers = File.exist?("/proc/self/timers") ? File.read("/proc/self/timers").scan(/^ID:/).size : 0
+    pf_exiting = 4
     samplers = Dir["/proc/self/task/*/stat"].count do |stat|
       # A thread that has been joined stays listed until it gets a CPU to finish leaving.
       flags = File.read(stat)[/\A\d+ \(stackprof_rs\)(?: \S+){6} (\d+)/, 1]
-      flags && Integer(flags).nobits?(PF_EXITING)
+      flags && Integer(flags).nobits?(pf_exiting)
     rescue SystemCallError
       false
     end
