@@ -8,6 +8,7 @@ require "zlib"
 
 require_relative "support/go_pprof"
 require_relative "support/rack_stack"
+require_relative "support/stolen_time"
 require_relative "support/subprocess"
 require_relative "support/watching"
 require_relative "support/work"
@@ -16,12 +17,13 @@ ROOT = File.expand_path("..", __dir__)
 
 RSpec.configure do |config|
   config.disable_monkey_patching!
-  [GoPprof, Subprocess, Work].each { |support| config.include(support) }
+  [GoPprof, StolenTime, Subprocess, Work].each { |support| config.include(support) }
   config.define_derived_metadata { |metadata| metadata[:aggregate_failures] = true }
 
   config.around(:example, :in_folder) do |example|
     Dir.mktmpdir("stackprof_rs_spec") { |folder| Dir.chdir(folder) { example.run } }
   end
+  config.before { start_counting_stolen_time }
   config.before(:example, :yjit) { skip "this Ruby is built without YJIT" unless Subprocess.yjit? }
   config.before(:example, :gvl) { skip Profiler.unavailable[:gvl] unless Profiler.capabilities[:gvl] }
   config.before(:example, :perf) do

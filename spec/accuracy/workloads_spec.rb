@@ -3,7 +3,7 @@
 # The margins are ones that a noisy machine meets. `rake bench ONLY=accuracy` reports the errors themselves.
 RSpec.describe "Shares and totals against the OS clocks" do
   def errors_of(name, before: "", flags: [], **options)
-    answer_of(<<~RUBY, flags:)
+    answer_of(<<~RUBY, flags:).tap { skip_if_time_was_stolen }
       require #{File.join(ROOT, "bench/workloads").dump}
       #{before}
       result = Workload.measure(:#{name}, **#{options})

@@ -23,6 +23,11 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
       .to contain_exactly(["lives", profile.pid.to_s], ["lives", child[:pid]], ["shares", child[:pid]])
   end
 
+  it "lists a command once, though a sample comes before its exec is reported" do
+    outcome = recorded("-e", "cpu-clock:period=10000", "--", "sleep", "0.3")
+    expect(summary(outcome.err).map(&:first)).to eq(["sleep"])
+  end
+
   it "follows libraries that take each other's place" do
     outcome = recorded("--", lives, "plugins", plugin("alpha"), plugin("omega"))
     expect(expect_truth(outcome.out)).to eq(%w[alpha_major alpha_minor omega_major omega_minor])

@@ -30,7 +30,10 @@ module NativeRecording
   end
 
   # On a virtual machine, perf's clock also runs while the host has taken the CPU.
-  def agree_with(truth) = match(truth.transform_values { be_within(0.015 + (0.15 * _1)).of(_1) })
+  def agree_with(truth)
+    skip_if_time_was_stolen
+    match(truth.transform_values { be_within(0.015 + (0.15 * _1)).of(_1) })
+  end
 
   def shares(seconds) = seconds.transform_values { 100.0 * _1 / seconds.values.sum }
 

@@ -7,7 +7,7 @@ use super::processes::{Process, Processes};
 use super::raw_stacks::{Leaf, RawStack, RawStacks};
 use super::reader::Batch;
 use super::record::{Record, Sample, What};
-use super::sources::Sources;
+use super::sources::{Sources, Target};
 use super::summary::{Summary, Walk};
 use super::tally::{Key, Tally, Weight};
 use super::within::{Calls, Sighting};
@@ -33,6 +33,8 @@ pub(super) struct Collector {
     pub has_seen_a_fork: bool,
     /// For the user, as they come.
     pub messages: Vec<String>,
+    /// A command's events start a moment before its `exec` is reported. A sample then is not yet of that program.
+    awaits_exec: bool,
     announced: HashSet<ModuleId>,
     /// The last sample's, leaf first.
     frames: Vec<Location>,
@@ -42,6 +44,7 @@ impl Collector {
     pub fn new(settings: Settings, sources: Sources) -> Self {
         Self {
             calls: settings.within.as_ref().map(|within| Calls::new(within.slower_than_ns)),
+            awaits_exec: matches!(settings.target, Target::Command(_)),
             settings,
             sources,
             modules: Modules::default(),
@@ -67,7 +70,9 @@ impl Collector {
     }
 
     fn read_record(&mut self, Record { time_ns, pid, tid, what }: Record) {
+        self.awaits_exec &= matches!(what, What::Sample(_) | What::Throttled);
         match what {
+            What::Sample(_) if self.awaits_exec => {}
             What::Sample(sample) => self.read_sample(pid, tid, time_ns, &sample),
             What::Mapped(mapped) => self.processes.get(pid).space.map(&mapped.mapping()),
             What::Named { name, is_exec: true } => self.processes.executed(pid, &name),
