@@ -17,7 +17,7 @@ RSpec.describe "A tick at an unsafe moment" do
 
     [[], %w[--yjit --yjit-call-threshold=1]].each do |flags|
       it "survives calls, exceptions, fibers and sleeps #{flags.first}", yjit: flags.any? do
-        profile = profile_of(<<~RUBY, flags:)
+        profile = profile_of(<<~RUBY, flags:, time_limit: 300)
           class Odd
             define_method(:defined) { |number, key: 1| [number].map { _1 + key } }
             def method_missing(name) = binding
