@@ -50,6 +50,14 @@ RSpec.describe "trace.dat", :any_ruby, :in_folder do
     samples.each { |it| arrivals.reverse.find { _1.ns <= it.ns }&.then { expect(it.cpu).to eq(_1.cpu) } }
   end
 
+  it "names its clock in the option that trace-cmd parses as a string" do
+    profile = Profiler.profile { first_job(0.01) }
+    [6, 7].each do |version|
+      profile.write("a.dat", version:, compression: :none)
+      expect(File.binread("a.dat")).to include([4, 7, "[mono]"].pack("vVZ*"))
+    end
+  end
+
   it "can be filtered by field" do
     Profiler.profile(out: "a.dat") { first_job(0.03) || sleep(0.05) }
     found = report("a.dat", "-F", 'ruby_sample: state == "blocked" && function == "Kernel#sleep" && wall_ns > 1000')

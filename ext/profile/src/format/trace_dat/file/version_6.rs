@@ -16,13 +16,15 @@ pub fn write(plan: &Plan, out: &mut Output, supply: Supply) -> io::Result<()> {
         offsets.push(Some(out.blank(8)?));
         out.put(&[&name])?;
     }
-    out.put(&[&option(TRACE_CLOCK, &[]), &0u16.to_le_bytes()])?;
+    let clock = format!("[{CLOCK}]");
+    // trace-cmd parses this option as a string, and would read past an empty one.
+    out.put(&[&option(TRACE_CLOCK, &c_string(&clock)), &0u16.to_le_bytes()])?;
 
     for (buffer, offset) in offsets.into_iter().enumerate() {
         offset.into_iter().try_for_each(|blank| out.fill(blank, &out.position().to_le_bytes()))?;
         out.put(&[b"flyrecord\0"])?;
         let index = out.blank(16 * plan.cpus as usize)?;
-        out.put(&[&sized(&format!("[{CLOCK}]"))])?;
+        out.put(&[&sized(&clock)])?;
         let extents = plan.write_streams(buffer, false, out, supply)?;
         let numbers = extents.iter().flat_map(|extent| [extent.offset, extent.size]);
         out.fill(index, &numbers.flat_map(u64::to_le_bytes).collect::<Vec<_>>())?;
