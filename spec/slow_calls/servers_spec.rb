@@ -14,13 +14,16 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
   def load_server(*command)
     env = { "STACKPROF_RS_ENABLED" => "1", "STACKPROF_RS_PATH" => File.expand_path("profiles"),
             "STACKPROF_RS_FREQUENCY" => "997", "CLOCK_LOG" => File.expand_path("clocks") }
+    sampled = truth = nil
     outcome = serve_example(*command, rackup, env:) do
       Array.new(4) { |client| Thread.new { request_all(client) } }.each(&:join)
-      check_endpoints
+      sampled, truth = endpoint_shares
       check_captures
       check_scrape
     end
     expect(outcome.err).not_to include("stackprof_rs:")
+    skip_if_time_was_stolen
+    expect(sampled).to match(truth.map { be_within(3).of(_1) })
   end
 
   def request_all(client)
@@ -45,10 +48,9 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
 
   def clocked_cpu(path) = clocked.sum { |request| request[:path] == path ? request[:cpu] : 0 }
 
-  def check_endpoints
+  def endpoint_shares
     eventually { counted == 480 && clocked.size == 480 }
-    truth = shares(endpoints.keys.map { |path| clocked_cpu(path) })
-    expect(shares(endpoints.values.map { |name| sampled_cpu(name) })).to match(truth.map { be_within(3).of(_1) })
+    [endpoints.values.map { sampled_cpu(_1) }, endpoints.keys.map { clocked_cpu(_1) }].map { shares(_1) }
   end
 
   def check_captures
