@@ -20,6 +20,8 @@ use super::{Object, gc};
 const MOST_FRAMES_SEEN: usize = 1 << 18;
 /// A walk that takes longer belongs to a helper that was killed, or to the parent of this process.
 const LONGEST_WALK_NS: u64 = 2_000_000_000;
+/// Of one stack. The next compaction can be moving it again by the time that the helper has a CPU.
+const MOST_WALKS: usize = 8;
 const WALK_FAULTED_WITHOUT_GVL: c_int = -2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,13 +153,22 @@ impl StoppedWalker {
     }
 }
 
+/// Returns whether the collection under way, if there is one, has ended. The start of the next counts, because the
+/// gap between the two can be too short to see.
+fn outlast_collection() -> bool {
+    let collections = gc::count();
+    delay_until(|| !gc::is_running() || gc::count() != collections)
+}
+
 impl StackReader for StoppedWalker {
     fn read(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> bool {
-        let mut read = self.read_once(thread_pointer, push);
-        // A thread with the GVL may be the collector itself.
-        if read == Err(WALK_FAULTED_WITHOUT_GVL) && delay_until(|| !gc::is_running()) {
-            read = self.read_once(thread_pointer, push);
+        for _ in 1..MOST_WALKS {
+            match self.read_once(thread_pointer, push) {
+                // A thread with the GVL may be the collector itself.
+                Err(WALK_FAULTED_WITHOUT_GVL) if outlast_collection() => {}
+                read => return read == Ok(true),
+            }
         }
-        read == Ok(true)
+        self.read_once(thread_pointer, push) == Ok(true)
     }
 }
