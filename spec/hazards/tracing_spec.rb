@@ -116,7 +116,7 @@ RSpec.describe "Tracing and its host", :ptrace do
   end
 
   it "has the backtrace of a call whose frames another thread is moving" do
-    expect(answer_of(<<~'RUBY')).to match([be >= 2000, 0])
+    expect(answer_of(<<~'RUBY')).to match([be >= 2000, 0, 1])
       # Ruby 3.1 itself can crash when it opens a file during a compaction.
       FILES = [File.open("/dev/zero"), File.open(File::NULL, "w")]
       compactor = Thread.new { loop { GC.compact; Thread.pass } }
@@ -125,7 +125,7 @@ RSpec.describe "Tracing and its host", :ptrace do
         20.times { Class.new { class_eval("def call = IO.copy_stream(*FILES, 2 << 20)") }.new.call }
       end
       compactor.kill.join
-      answer [trace.size, trace.count { _1.backtrace.empty? }]
+      answer [trace.size, trace.count { _1.backtrace.empty? }, trace.map(&:backtrace).uniq.size]
     RUBY
   end
 

@@ -69,11 +69,12 @@ impl NativeTracing {
         let rules = rules.into_iter().map(|rule| <&NativeRule>::try_convert(rule).map(|rule| rule.0.clone()));
         let rules = rules.collect::<Result<_, _>>()?;
         let recording = limits.map(|(only, max_events, string_limit, only_commands)| {
-            let stacks =
-                (!only_commands).then(|| own_work::unseen(StoppedWalker::new)).flatten().map(|(walker, frames)| {
+            let stacks = (!only_commands).then(|| own_work::unseen(|| StoppedWalker::new(ruby))).flatten().map(
+                |(walker, frames)| {
                     this.frames.get_or_init(|| frames);
                     Box::new(walker) as Box<dyn StackReader>
-                });
+                },
+            );
             Recording { only: only.map(FromIterator::from_iter), only_commands, max_events, string_limit, stacks }
         });
         let plan = Plan { all_threads, new_threads, children, pools_threads: vm::POOLS_THREADS, recording, rules };

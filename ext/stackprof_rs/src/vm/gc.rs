@@ -23,6 +23,51 @@ pub fn count() -> u64 {
     unsafe { rb_sys::rb_gc_count() as u64 }
 }
 
+/// Tells when objects may be moving. Ruby does not say whether a collection compacts, only that it could.
+pub struct Phase {
+    /// `:major_by`, `:state` and `:sweeping`.
+    symbols: [VALUE; 3],
+    auto_compacts: bool,
+}
+
+impl Phase {
+    pub fn new(ruby: &Ruby) -> Self {
+        prepare_latest_info(ruby);
+        let symbols = ["major_by", "state", "sweeping"].map(|name| ruby.sym_new(name).as_raw());
+        Self { symbols, auto_compacts: ruby.module_gc().funcall("auto_compact", ()).unwrap_or(false) }
+    }
+
+    /// Safe on any thread.
+    pub fn may_be_moving(&self) -> bool {
+        let [major_by, state, sweeping] = self.symbols;
+        is_running()
+            && latest_info(state) == Some(sweeping)
+            && latest_info(major_by) != Some(rb_sys::Qnil as VALUE)
+            && (self.auto_compacts || was_asked_for())
+    }
+}
+
+/// `:gc_by` and `:method`.
+static SYMBOLS: OnceLock<(VALUE, VALUE)> = OnceLock::new();
+
+/// Ruby makes its own symbols in the first call, which needs the GVL.
+fn prepare_latest_info(ruby: &Ruby) {
+    let [cause, method] = ["gc_by", "method"].map(|name| ruby.sym_new(name).as_raw());
+    // SAFETY: the key is one that Ruby knows.
+    unsafe { rb_sys::rb_gc_latest_gc_info(cause) };
+    SYMBOLS.get_or_init(|| (cause, method));
+}
+
+/// `GC.latest_gc_info(key)`, for a key that Ruby knows.
+fn latest_info(key: VALUE) -> Option<VALUE> {
+    // SAFETY: this only reads flags of the VM, after `prepare_latest_info`.
+    SYMBOLS.get().map(|_| unsafe { rb_sys::rb_gc_latest_gc_info(key) })
+}
+
+fn was_asked_for() -> bool {
+    SYMBOLS.get().is_some_and(|&(cause, method)| latest_info(cause) == Some(method))
+}
+
 /// What the whole process has done so far.
 #[derive(Clone, Copy)]
 pub struct Totals {
@@ -63,9 +108,6 @@ pub fn count_memory(change_bytes: isize) {
 
 /// What `Root` may do, which is possible only inside a collection.
 pub struct Collector(());
-
-/// `:gc_by` and `:method`.
-static SYMBOLS: OnceLock<(VALUE, VALUE)> = OnceLock::new();
 
 impl Collector {
     pub fn pin(&self, object: Object) {
@@ -108,8 +150,7 @@ impl Collector {
 
     /// `GC.start` or `GC.compact`, as opposed to a collection that an allocation caused.
     pub fn was_asked_for(&self) -> bool {
-        // SAFETY: with a known symbol this allocates nothing, once `install_root` has made the first call.
-        SYMBOLS.get().is_some_and(|&(cause, method)| unsafe { rb_sys::rb_gc_latest_gc_info(cause) } == method)
+        was_asked_for()
     }
 }
 
@@ -148,13 +189,9 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
         contain_panic(R::vm_exiting);
     }
 
-    let symbol = |name| ruby.sym_new(name).as_value().as_raw();
-    let &(cause, _) = SYMBOLS.get_or_init(|| (symbol("gc_by"), symbol("method")));
-    // SAFETY: the key is one that Ruby knows, and `destruct` lives as long as the process.
-    unsafe {
-        rb_sys::rb_gc_latest_gc_info(cause);
-        rb_sys::ruby_vm_at_exit(Some(destruct::<R>));
-    }
+    prepare_latest_info(ruby);
+    // SAFETY: `destruct` lives as long as the process.
+    unsafe { rb_sys::ruby_vm_at_exit(Some(destruct::<R>)) };
     // It does not claim write barriers, so Ruby marks it in every collection.
     add_root(|kind| {
         kind.function.dmark = Some(mark::<R>);

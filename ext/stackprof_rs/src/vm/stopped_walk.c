@@ -21,7 +21,7 @@ int ruby_native_thread_p(void);
 int ruby_thread_has_gvl_p(void);
 int stackprof_rs_is_frame(VALUE frame);
 
-enum { WALK_FAULTED = -1, WALK_FAULTED_WITHOUT_GVL = -2, MOST_LOCAL_BYTES = 16384 };
+enum { WALK_FAULTED = -1, MOST_LOCAL_BYTES = 16384 };
 
 /* Where Ruby's thread-locals are, from a thread's thread pointer. */
 struct locals {
@@ -80,22 +80,28 @@ void stackprof_rs_guard_helper(void) {
     sigaction(SIGBUS, &action, NULL);
 }
 
-/* Returns the depth, or one of the two faults. */
-int stackprof_rs_walk_stopped(const struct locals *locals, uintptr_t thread, int limit, VALUE *frames, int *lines) {
+struct walk {
+    /* Or WALK_FAULTED. */
+    int depth;
+    int lacks_gvl;
+};
+
+struct walk stackprof_rs_walk_stopped(const struct locals *locals, uintptr_t thread, int limit, VALUE *frames,
+                                      int *lines) {
     static char saved[MOST_LOCAL_BYTES];
     char *volatile own = thread_pointer() + locals->offset;
-    volatile int result = WALK_FAULTED;
+    volatile int result = WALK_FAULTED, lacks_gvl = 0;
 
     memcpy(saved, own, locals->bytes);
     if (sigsetjmp(escape, 0) == 0) {
         walking = 1;
         memcpy(own, (char *)thread + locals->offset, locals->bytes);
-        if (!ruby_thread_has_gvl_p()) result = WALK_FAULTED_WITHOUT_GVL;
+        lacks_gvl = !ruby_thread_has_gvl_p();
         int depth = ruby_native_thread_p() ? rb_profile_frames(0, limit, frames, lines) : 0, checked = 0;
         while (checked < depth && stackprof_rs_is_frame(frames[checked])) checked++;
         if (checked >= depth) result = depth;
     }
     walking = 0;
     memcpy(own, saved, locals->bytes);
-    return result;
+    return (struct walk){result, lacks_gvl};
 }

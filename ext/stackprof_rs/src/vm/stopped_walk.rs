@@ -2,14 +2,15 @@
 //!
 //! Other threads go on meanwhile, and may collect garbage. A frame that was just read is alive, because it is on the
 //! stopped thread's stack, and it is in `SeenFrames` before that thread moves on. But it may not be pinned yet, so a
-//! compaction waits for the walk in progress and then follows what moved. A walk that meets a moved frame
-//! faults, and is tried again once the collection is over.
+//! compaction waits for the walk in progress and then follows what moved. A walk that meets a moved frame faults
+//! or reads a wrong line, so one that may have is made again once the collection is over.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, mpsc};
 
+use magnus::Ruby;
 use magnus::gc::{Compactor, Marker};
 use stackprof_linux::sys::{MappedVec, clock, process};
 use stackprof_linux::tracer::{MappedSet, StackReader, delay_until};
@@ -22,7 +23,20 @@ const MOST_FRAMES_SEEN: usize = 1 << 18;
 const LONGEST_WALK_NS: u64 = 2_000_000_000;
 /// Of one stack. The next compaction can be moving it again by the time that the helper has a CPU.
 const MOST_WALKS: usize = 8;
-const WALK_FAULTED_WITHOUT_GVL: c_int = -2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Care {
+    Wait,
+    /// When the helper cannot wait. Few frames move, so the walk is far more often right than wrong.
+    TakeAsItIs,
+}
+
+#[repr(C)]
+struct Walk {
+    /// Negative after a fault.
+    depth: c_int,
+    lacks_gvl: c_int,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
@@ -40,7 +54,7 @@ unsafe extern "C" {
         limit: c_int,
         frames: *mut usize,
         lines: *mut c_int,
-    ) -> c_int;
+    ) -> Walk;
 }
 
 /// `None` unless they are at the same place in every thread, which fails if Ruby itself was loaded by `dlopen`.
@@ -100,6 +114,7 @@ impl SeenFrames {
 
 pub struct StoppedWalker {
     locals: Locals,
+    phase: gc::Phase,
     is_guarded: bool,
     objects: Vec<usize>,
     lines: Vec<c_int>,
@@ -109,16 +124,19 @@ pub struct StoppedWalker {
 }
 
 impl StoppedWalker {
-    pub fn new() -> Option<(Self, Arc<SeenFrames>)> {
+    pub fn new(ruby: &Ruby) -> Option<(Self, Arc<SeenFrames>)> {
         let (count, moves, walks) = Default::default();
         let seen = Arc::new(SeenFrames { objects: MappedVec::zeroed(MOST_FRAMES_SEEN).ok()?, count, moves, walks });
         let (objects, lines) = (Vec::with_capacity(MAX_FRAMES), Vec::with_capacity(MAX_FRAMES));
-        let numbers = MappedSet::default();
-        Some((Self { locals: locals()?, is_guarded: false, objects, lines, numbers, seen: Arc::clone(&seen) }, seen))
+        let (numbers, phase) = (MappedSet::default(), gc::Phase::new(ruby));
+        Some((
+            Self { locals: locals()?, phase, is_guarded: false, objects, lines, numbers, seen: Arc::clone(&seen) },
+            seen,
+        ))
     }
 
-    /// The error is the fault that C returned.
-    fn walk(&mut self, thread_pointer: u64) -> Result<(), c_int> {
+    /// Fills `objects` and `lines`, unless it faults.
+    fn walk(&mut self, thread_pointer: u64) -> Walk {
         // SAFETY: this is the helper, of which there is one. Both buffers have room for `MAX_FRAMES`, the walk fills
         // as many as it returns, and faults are caught in C.
         unsafe {
@@ -126,28 +144,35 @@ impl StoppedWalker {
                 stackprof_rs_guard_helper();
             }
             let (objects, lines) = (self.objects.as_mut_ptr(), self.lines.as_mut_ptr());
-            let depth =
+            let walk =
                 stackprof_rs_walk_stopped(&self.locals, thread_pointer as usize, MAX_FRAMES as c_int, objects, lines);
-            let depth = usize::try_from(depth).or(Err(depth))?;
-            self.objects.set_len(depth);
-            self.lines.set_len(depth);
+            self.objects.set_len(walk.depth.max(0) as usize);
+            self.lines.set_len(self.objects.len());
+            walk
         }
-        Ok(())
     }
 
-    fn read_once(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> Result<bool, c_int> {
+    fn push_walked(&mut self, push: &mut dyn FnMut(u32, u32) -> bool) -> bool {
+        let (seen, moves) = (&self.seen, self.seen.moves.load(SeqCst));
+        self.objects.iter().zip(&self.lines).rev().all(|(&object, &line)| {
+            let Some(number) = self.numbers.intern((object, moves), MOST_FRAMES_SEEN) else { return false };
+            if number as usize == seen.count() {
+                seen.objects[number as usize].store(object, SeqCst);
+                seen.count.fetch_add(1, SeqCst);
+            }
+            push(number, line.max(0) as u32)
+        })
+    }
+
+    /// Whether the stack was whole, or `None` if a collection may have been moving it.
+    fn read_once(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool, care: Care) -> Option<bool> {
         self.seen.walks.fetch_add(1, SeqCst);
-        let is_whole = self.walk(thread_pointer).map(|()| {
-            let (seen, moves) = (&self.seen, self.seen.moves.load(SeqCst));
-            self.objects.iter().zip(&self.lines).rev().all(|(&object, &line)| {
-                let Some(number) = self.numbers.intern((object, moves), MOST_FRAMES_SEEN) else { return false };
-                if number as usize == seen.count() {
-                    seen.objects[number as usize].store(object, SeqCst);
-                    seen.count.fetch_add(1, SeqCst);
-                }
-                push(number, line.max(0) as u32)
-            })
-        });
+        let was_moving = self.phase.may_be_moving();
+        let walk = self.walk(thread_pointer);
+        // A thread with the GVL may be the collector itself.
+        let is_doubtful =
+            care == Care::Wait && walk.lacks_gvl != 0 && (walk.depth < 0 || was_moving || self.phase.may_be_moving());
+        let is_whole = (!is_doubtful).then(|| walk.depth >= 0 && self.push_walked(push));
         self.seen.walks.fetch_add(1, SeqCst);
         is_whole
     }
@@ -163,12 +188,12 @@ fn outlast_collection() -> bool {
 impl StackReader for StoppedWalker {
     fn read(&mut self, thread_pointer: u64, push: &mut dyn FnMut(u32, u32) -> bool) -> bool {
         for _ in 1..MOST_WALKS {
-            match self.read_once(thread_pointer, push) {
-                // A thread with the GVL may be the collector itself.
-                Err(WALK_FAULTED_WITHOUT_GVL) if outlast_collection() => {}
-                read => return read == Ok(true),
+            match self.read_once(thread_pointer, push, Care::Wait) {
+                Some(is_whole) => return is_whole,
+                None if outlast_collection() => {}
+                None => break,
             }
         }
-        self.read_once(thread_pointer, push) == Ok(true)
+        self.read_once(thread_pointer, push, Care::TakeAsItIs) == Some(true)
     }
 }
