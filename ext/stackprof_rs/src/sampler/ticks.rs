@@ -1,8 +1,8 @@
 //! Samples of threads that are on a CPU. All but `at_safe_point` runs in a signal handler.
 //!
 //! Each thread has a CPU timer, which fires on scheduler ticks, in user or kernel mode. For a higher rate a perf event
-//! adds the difference, but only in user mode. Ticks get equal weights, which the recorder scales to the thread's
-//! clock: weighting each by the time since the last would bill short phases to their neighbours.
+//! takes over in user mode. Ticks get equal weights, which the recorder scales to the thread's clock: weighting each
+//! by the time since the last would bill short phases to their neighbours.
 
 use stackprof_linux::sys::tick_signal::{Source, Tick};
 use stackprof_linux::sys::{clock, process};
@@ -21,6 +21,11 @@ pub fn needs_task_clock(period_ns: u64) -> bool {
     period_ns + period_ns / 16 < KERNEL_TICK_NS.get()
 }
 
+/// A little short, so that it drifts across work that repeats at the asked rate, as it may at 1,000 Hz.
+pub fn task_clock_period(period_ns: u64) -> u64 {
+    period_ns - period_ns / 127
+}
+
 pub fn affordable_period(slot: SlotId) -> u64 {
     let outside_calls = Some(slot.period_outside_calls_ns.get()).filter(|&ns| ns != 0 && slot.scope.get() == 0);
     outside_calls.unwrap_or(slot.period_ns.get()).max(WALK_BUDGET * slot.walk_cost_ns.get())
@@ -33,7 +38,7 @@ pub fn on_tick(tick: Tick) {
     if !slot.is_wanted() {
         return slot.useless_ticks.add(1);
     }
-    let weight = weigh(slot, tick.source, now);
+    let Some(weight) = weigh(slot, tick.source, now) else { return };
     let period = affordable_period(slot);
     let Some(weight) = slot.tick_thinner.thin(|thinner| thinner.offer_tick(weight, period, now)) else { return };
     let Some(mut writer) = ring::try_lock() else { return slot.carried_ns.add(weight) };
@@ -85,9 +90,9 @@ pub fn bill_unwalked(slot: SlotId, writer: &mut WriterGuard, stack: Stack) {
     }
 }
 
-fn weigh(slot: SlotId, source: Source, now: u64) -> u64 {
+fn weigh(slot: SlotId, source: Source, now: u64) -> Option<u64> {
     let period = slot.period_ns.get();
-    let Source::CpuTimer { cpu_ns } = source else { return period };
+    let Source::CpuTimer { cpu_ns } = source else { return Some(task_clock_period(period)) };
     if slot.has_task_clock.get() == 0 {
         if needs_task_clock(period) {
             TASK_CLOCK_WANTED.set(true);
@@ -95,14 +100,14 @@ fn weigh(slot: SlotId, source: Source, now: u64) -> u64 {
                 ring::WAKEUP.wake();
             }
         }
-        return cpu_ns;
+        return Some(cpu_ns);
     }
     slot.wanted_task_clock_at.set(now);
-    // In user mode this tick is one among perf's. In kernel mode it is the only witness, and stands for a whole tick.
+    // In kernel mode this tick is the only witness. In user mode perf is a fairer one: on a busy machine threads get
+    // their CPU just after a tick, so ticks miss short bursts.
     let user_ticks = clock::thread_user_ticks(0).unwrap_or(0);
     let user_ns = user_ticks.saturating_sub(slot.user_ticks_ns.replace(user_ticks));
-    let kernel_ns = Some(cpu_ns.saturating_sub(user_ns)).filter(|&ns| ns >= KERNEL_TICK_NS.get() / 2);
-    kernel_ns.unwrap_or(0) + if user_ns > 0 { period } else { 0 }
+    Some(cpu_ns.saturating_sub(user_ns)).filter(|&kernel_ns| kernel_ns >= KERNEL_TICK_NS.get() / 2)
 }
 
 fn holds_gvl(slot: SlotId, now: u64) -> bool {

@@ -151,11 +151,10 @@ impl Tracked {
         too_fast && !self.resting && self.task_clock.is_none() && !self.task_clock_refused
     }
 
-    /// Adds the ticks that the CPU timer is too slow for.
+    /// For a rate that the CPU timer is too slow for.
     pub fn open_task_clock(&mut self) -> std::io::Result<()> {
         let Some((signal, period_ns)) = self.armed else { return Ok(()) };
-        let tick = KERNEL_TICK_NS.get();
-        let opened = TaskClock::start(self.tid, signal, period_ns * tick / (tick - period_ns));
+        let opened = TaskClock::start(self.tid, signal, ticks::task_clock_period(period_ns));
         self.task_clock_refused = opened.is_err();
         self.task_clock = Some(opened?);
         self.slot.user_ticks_ns.set(clock::thread_user_ticks(self.tid).unwrap_or(0));
