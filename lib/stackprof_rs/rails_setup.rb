@@ -2,6 +2,7 @@
 
 require_relative "middleware"
 require_relative "job_middleware"
+require_relative "rails_hosts"
 
 module StackprofRs
   # What the Railtie does when it is enabled.
@@ -10,12 +11,40 @@ module StackprofRs
 
     # First in the stack, so that it times all of a request. It gives way to a Middleware that the app has added itself.
     class Front < Middleware
+      REFUSED = Object.new.freeze
+      INSIDE_ANOTHER = "stackprof_rs.inside_another"
+
       def initialize(app, options)
         super
-        @tracker = nil if ::Rails.application.middleware.any? { |entry| entry.klass == Middleware }
+        stack = ::Rails.application.middleware
+        @tracker = nil if stack.any? { |entry| entry.klass == Middleware }
+        @hosts = @tracker && RailsHosts.checked_in(stack)
+        @app = ->(env) { forgetting_refusals(app, env) } if @hosts
+      end
+
+      def call(env)
+        return super unless @hosts
+
+        env[INSIDE_ANOTHER] = true if Tracking::Unit.current
+        catch(REFUSED) { super }
       end
 
       private
+
+      # A refusal goes straight out, so that nothing is added to it.
+      def forgetting_refusals(app, env)
+        begin
+          response = app.call(env)
+        ensure
+          forget(env) if (refused = @hosts.refused?(env))
+        end
+        refused ? throw(REFUSED, response) : response
+      end
+
+      def forget(env)
+        Tracking::Unit.current&.abandon unless env[INSIDE_ANOTHER]
+        @access.grow_wary if Exchange.asks?(env)
+      end
 
       def serve_dashboard(env)
         env[DASHBOARD] = @dashboard

@@ -10,7 +10,13 @@ module StackprofRs
 
     config.stackprof_rs = ::ActiveSupport::OrderedOptions.new
 
-    initializer "stackprof_rs", after: :load_config_initializers, before: :build_middleware_stack do |app|
+    # Rails runs whatever an initializer comes `after:` ahead of its turn, which would put the app's initializers before
+    # those of later gems. One that belongs to the application class follows config/initializers without asking to.
+    ::ActiveSupport.on_load(:before_configuration, yield: true, run_once: true) do
+      ::Rails::Application.initializer("stackprof_rs", before: :build_middleware_stack) { Railtie.instance.attach(_1) }
+    end
+
+    def attach(app)
       options = app.config.stackprof_rs.to_h
       continuous = options.delete(:continuous)
       enabled = options.delete(:enabled)

@@ -21,7 +21,8 @@ class SqlWriter
   # Some are long enough to be cut, and some are in another encoding.
   def statement
     terms = Array.new(@random.rand(1..4)) { send(pick(*@kinds)) }
-    sql = "#{" " * @random.rand(1930..2000) if @random.rand < 0.2}SELECT #{terms.join(pick(", ", "||", " = "))} FROM posts"
+    padding = @random.rand < 0.2 ? @random.rand(1930..2000) : 0
+    sql = "#{" " * padding}SELECT #{terms.join(pick(", ", "||", " = "))} FROM posts"
     encoded = sql.encode(pick("UTF-8", "UTF-8", "UTF-8", "UTF-16LE", "GB18030"))
     pick(encoded, encoded, encoded.b)
   end
@@ -49,7 +50,8 @@ class SqlWriter
   def double_backslashed = %("#{text.gsub(/["\\]/) { "\\#{_1}" }}")
   def double_word = pick('"SECRET"', 'f("SECRET")', 'a IN ("SECRET", "SECRET")', 'a IS DISTINCT FROM "SECRET"')
   def dollars = pick("$$", "$a$", "$é$", "$表1$").then { |tag| "#{tag}#{before(tag)}" }
-  def alternative = pick("[]", "{}", "()", "<>", "!!", "##", "éé").then { "#{pick("q", "nQ")}'#{_1[0]}#{before("#{_1[1]}'")}" }
+  def marks = pick("[]", "{}", "()", "<>", "!!", "##", "éé")
+  def alternative = marks.then { "#{pick("q", "nQ")}'#{_1[0]}#{before("#{_1[1]}'")}" }
   def number = pick("77", "-.77", "1.77e+77", "0x77", "1_77")
   def money = pick("$77", "£77.77")
   def minus_minus = "1--#{backslashed}"

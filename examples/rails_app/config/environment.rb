@@ -30,7 +30,7 @@ class Blog < Rails::Application
   config.log_level = :warn
 
   # `start` turns the middleware on, with STACKPROF_RS_ENABLED=1.
-  config.stackprof_rs.authorize = ->(request) { request.get_header("REMOTE_ADDR") == "127.0.0.1" }
+  config.stackprof_rs.authorize = StackprofRs::Middleware.local_requests
 end
 
 Blog.initialize!

@@ -1,12 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "local_requests"
+
 module StackprofRs
   class Middleware
     # Who may see the dashboard, and ask for profiles.
     class Access
-      LOOPBACK = /\A(?:::1|(?:::ffff:)?127(?:\.\d{1,3}){3})\z/
-      # A tunnel or a proxy connects from loopback on behalf of anyone.
-      PROXY_HEADERS = %w[HTTP_X_FORWARDED_FOR HTTP_X_REAL_IP].freeze
       WARY_FOR = 60
 
       def initialize(authorize)
@@ -19,8 +18,11 @@ module StackprofRs
 
       def grants_profile?(env) = allows?(env).tap { |allowed| @wary_until = allowed ? 0 : Tracking.now + WARY_FOR }
 
+      # For a request that asked for a profile, and was turned away before `grants_profile?`.
+      def grow_wary = @wary_until = Tracking.now + WARY_FOR
+
       def allows?(env)
-        @authorize ? @authorize.call(::Rack::Request.new(env)) : development? && stranger(env).nil?
+        @authorize ? @authorize.call(::Rack::Request.new(env)) : development? && LocalRequests.strangers(env).empty?
       rescue StandardError => e
         Log.seldom("authorize failed, so the request was refused", e)
         false
@@ -29,11 +31,9 @@ module StackprofRs
       def refusal(env)
         return "Forbidden\n" if @authorize || !development?
 
-        <<~TEXT
-          In development the profiler answers only to loopback, and this request is from #{stranger(env).to_s.dump}.
-          To allow a container's host or another address, add to config/environments/development.rb:
-
-              config.stackprof_rs.authorize = ->(request) { request.get_header("REMOTE_ADDR") == #{env["REMOTE_ADDR"].to_s.dump} }
+        strangers = LocalRequests.strangers(env)
+        <<~TEXT + (strangers.all? { |text| LocalRequests.address(text) } ? advice(strangers) : "")
+          In development the profiler answers only to loopback, and this request is from #{strangers.first.to_s.dump}.
         TEXT
       end
 
@@ -41,12 +41,11 @@ module StackprofRs
 
       def development? = defined?(::Rails.env) && ::Rails.env.development?
 
-      # The first address on the request's way that is not loopback.
-      def stranger(env)
-        forwarded = env["HTTP_FORWARDED"].to_s.b.scan(/for="?\[?([^\]";,]*)/i).flatten
-        listed = PROXY_HEADERS.flat_map { |header| env[header].to_s.b.split(",") }
-        [env["REMOTE_ADDR"].to_s, *listed, *forwarded].map(&:strip).find { |address| !LOOPBACK.match?(address) }
-      end
+      def advice(addresses) = <<~TEXT
+        To allow a container's host or another address, add to config/environments/development.rb:
+
+            config.stackprof_rs.authorize = StackprofRs::Middleware.local_requests(also: [#{addresses.map(&:dump).join(", ")}])
+      TEXT
     end
     private_constant :Access
   end
