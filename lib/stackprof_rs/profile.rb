@@ -41,7 +41,7 @@ module StackprofRs
     def each_sample
       return enum_for(:each_sample) unless block_given?
 
-      frames = @native.frames.map { |fields| Frame.new(*fields.each(&:freeze)).freeze }
+      frames = all_frames
       (0..).each do |index|
         sample = @native.sample(index) or break
         ids, values, labels, time_ns = sample
@@ -89,6 +89,11 @@ module StackprofRs
     attr_reader :native
 
     private
+
+    def all_frames
+      functions, frames = @native.frames
+      frames.map { |function, line| Frame.new(*functions[function].each(&:freeze), line).freeze }
+    end
 
     def without_heap = Profile.new(@native.without_heap)
 

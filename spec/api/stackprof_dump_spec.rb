@@ -27,7 +27,7 @@ RSpec.describe "StackProf's dumps", :any_ruby, :in_folder do
         .to eq([["Array#b", nil, nil, 4_000_000, 4_000_000], ["A#a", "/app/é.rb", 4, 1_000_000, 3_500_000]])
       expect([profile.metadata, profile.stats[:lost]]).to eq([{ n: -300 }, { missed_by_stackprof: 2 }])
     end
-    expect(parse(Marshal.dump(aggregated)).stats[:notes]).to match([/no raw samples/])
+    expect(parse(Marshal.dump(aggregated)).stats[:notes]).to match([/no raw samples/, /may be too low/])
   end
 
   it "keeps a function that is called through the same iterator as its callee" do

@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod footprint;
 pub mod format;
 pub mod model;
 pub mod recorder;
 pub mod source;
+pub mod task;
 pub mod transform;
 
 /// A set whose members keep the index at which they were first inserted.

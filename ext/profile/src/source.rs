@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::model::{Function, Origin, Profile};
+use crate::task;
 
 const MAX_BYTES: u64 = 4 << 20;
+/// Looking for a file takes as long as this many frames do.
+const LOOKUP_STEPS: usize = 256;
 const MAX_LINE_CHARS: usize = 200;
 /// A profile can name any path. Only code is shown, so that a report never quotes a key or a password file.
 const EXTENSIONS: &str = "rb rake ru gemspec thor erb haml slim builder jbuilder rabl c cc cpp cxx h hpp rs go";
@@ -19,10 +22,12 @@ pub struct SourceFile {
 impl SourceFile {
     /// An app's file that is not at its path is looked for under `base_folder`, as for a profile from production.
     pub fn of(function: &Function, profile: &Profile, base_folder: Option<&str>) -> Option<Self> {
+        task::step(LOOKUP_STEPS);
         let named = Path::new(function.file.as_deref()?);
         let base = base_folder.filter(|_| function.origin() == Origin::App);
         let path = std::iter::once(named.to_owned()).chain(moved(named, base)).find(|path| path.is_file())?;
         let about = path.metadata().ok().filter(|about| (1..=MAX_BYTES).contains(&about.len()))?;
+        task::step(about.len() as usize);
         let bytes = std::fs::read(&path).ok()?;
         let is_code = match path.extension() {
             Some(extension) => EXTENSIONS.split(' ').any(|known| extension == known),

@@ -47,11 +47,20 @@ fn nothing_is_lost_to_rounding_or_to_an_encoding() {
 #[test]
 fn a_bad_line_is_named() {
     let error = |text: &str| format::read(text.as_bytes()).err().unwrap();
-    assert_eq!(error("\n\nstack,count\na 1\n"), ReadError::OtherText(3));
-    assert_eq!(error("a 1\r\n\r\na;b 1,000\r\n"), ReadError::NoCount(3));
+    assert_eq!(error("\n\nChapter the first\npage 1\n"), ReadError::OtherText(3));
+    assert_eq!(error("a 1\r\n\r\na;b 1,000\r\n"), ReadError::OddCount(3, "1,000".into()));
+    assert_eq!(error("a 1\na;b 2\na;"), ReadError::NoCount(3));
     assert_eq!(error(" \n# nothing\n"), ReadError::Empty);
     assert_eq!(error("a 1\nb 9223372036854775808").to_string(), "it is corrupt: the count on line 2 is too large");
     assert!(matches!(error(&format!("{} 1", "a;".repeat(1_000_001))), ReadError::TooLarge(_)));
+}
+
+#[test]
+fn stray_lines_are_skipped_and_counted() {
+    let file = format!("\n\x1b[32mSampling...\x1b[0m\nstack,count\n{CLEAN}warning: slow; going on\nDone.");
+    assert_eq!(refolded(&file), CLEAN);
+    let notes = format::read(file.as_bytes()).unwrap().stats.notes;
+    assert_eq!(notes, ["Skipped 4 lines without a count at the end, first at line 2."]);
 }
 
 #[test]

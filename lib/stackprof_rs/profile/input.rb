@@ -5,7 +5,9 @@ module StackprofRs
     # Reads a profile's file, and names it in any error.
     module Input
       CHUNK_BYTES = 1 << 20
+      UNNAMED = "the profile"
       TOO_LARGE = "it is past the limit of 1 GiB"
+      NO_ROOM = "it needs more memory than this process can get"
 
       class << self
         def parse(source)
@@ -13,14 +15,10 @@ module StackprofRs
           path = File.path(source) if Output.path?(source)
           raise ArgumentError, "read needs a path or an IO, such as a StringIO" unless usable?(path, source)
 
-          explaining(path || "the profile") do
-            Native::Profile.parse(path ? File.open(path, "rb") { |file| read(file) } : read(source))
-          end
+          Native::Profile.parse(bytes_of(path, source))
+        rescue FormatError => e
+          raise FormatError, "cannot read #{path || UNNAMED}: #{e.message}"
         end
-
-        private
-
-        def usable?(path, source) = path || source.respond_to?(:read)
 
         # In chunks, because a pipe or a device has no size, and may have no end.
         def read(io)
@@ -31,14 +29,19 @@ module StackprofRs
             raise FormatError, TOO_LARGE if (bytes << chunk).bytesize > Native::Profile::MAX_BYTES
           end
           bytes
+        rescue NoMemoryError
+          raise FormatError, NO_ROOM
         end
 
-        def explaining(name)
-          yield
-        rescue FormatError => e
-          raise FormatError, "cannot read #{name}: #{e.message}"
+        private
+
+        def usable?(path, source) = path || source.respond_to?(:read)
+
+        def bytes_of(path, source)
+          path ? File.open(path, "rb") { |file| read(file) } : read(source)
         rescue SystemCallError, IOError => e
-          raise Output::DENIED.include?(e.class) ? PermissionError : Error, "cannot read #{name}: #{Output.cause(e)}"
+          raise Output::DENIED.include?(e.class) ? PermissionError : Error,
+                "cannot read #{path || UNNAMED}: #{Output.cause(e)}"
         end
       end
     end

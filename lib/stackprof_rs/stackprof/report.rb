@@ -20,13 +20,11 @@ module StackProf
     class << self
       # Takes Marshal or JSON. Only plain data is read.
       def from_file(file)
-        bytes = File.binread(file)
-        return from_json(JSON.parse(bytes, max_nesting: 64)) unless bytes.start_with?("\x04\x08")
-
         StackprofRs.const_get(:Extension).ensure_supported
-        data = with_keys(StackprofRs.const_get(:Native)::StackProf.plain_data(bytes))
-        # Plain data has no Symbols, and a result's mode is one.
-        new(data[:frames] ? { **data, mode: data[:mode]&.to_sym } : data)
+        bytes = File.open(file, "rb") { |io| StackprofRs::Profile.const_get(:Input).read(io) }
+        bytes.start_with?("\x04\x08") ? from_marshal(bytes) : from_json_text(bytes)
+      rescue StackprofRs::FormatError => e
+        raise StackprofRs::FormatError, "cannot read the dump: #{e.message}"
       end
 
       def from_json(json) = new(parse_json(json))
@@ -34,6 +32,19 @@ module StackProf
       def parse_json(json) = with_keys(json)
 
       private
+
+      def from_marshal(bytes)
+        data = with_keys(native.plain_data(bytes))
+        # Plain data has no Symbols, and a result's mode is one.
+        new(data[:frames] ? { **data, mode: data[:mode]&.to_sym } : data)
+      end
+
+      def from_json_text(bytes)
+        native.check_size(bytes)
+        from_json(JSON.parse(bytes, max_nesting: 64))
+      end
+
+      def native = StackprofRs.const_get(:Native)::StackProf
 
       def with_keys(data)
         return data unless data.is_a?(Hash)

@@ -1,4 +1,4 @@
-//! How much a file may ask of us. A few bytes on disk can stand for far more in memory.
+//! How much a file may ask of us. A few bytes on disk can stand for far more in memory, which `task` limits.
 
 use super::ReadError;
 use crate::model::{Function, Stacks};
@@ -19,6 +19,10 @@ pub fn check_records(count: usize) -> Result<(), ReadError> {
 
 pub fn check_values(count: usize) -> Result<(), ReadError> {
     at_most(50_000_000, "50 million values", count)
+}
+
+pub fn check_metrics(count: usize) -> Result<(), ReadError> {
+    at_most(1000, "1,000 sample types", count)
 }
 
 pub fn check_depth(frames: usize) -> Result<(), ReadError> {

@@ -5,6 +5,7 @@ pub mod folded;
 pub mod gmon;
 mod gzip;
 pub mod html;
+mod json;
 mod limits;
 pub mod pprof;
 pub mod slow_call;
@@ -16,7 +17,10 @@ mod wording;
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
+
 use crate::model::Profile;
+use crate::task;
 pub use limits::MAX_BYTES;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +35,10 @@ pub enum ReadError {
     OtherText(usize),
     #[error("it is truncated or corrupt: line {0} does not end in a count")]
     NoCount(usize),
+    #[error("line {0} ends in {1:?}, which is not a count; write counts like 1234 or 12.5")]
+    OddCount(usize, String),
+    #[error("it is in a legacy format of pprof; convert it with `go tool pprof -proto PROGRAM FILE > new.pb.gz`")]
+    Legacy,
     #[error("it is truncated; copy or record it again")]
     Truncated,
     #[error("it is corrupt: {0}")]
@@ -55,27 +63,41 @@ const OTHER_FILES: [(&[u8], &str); 8] = [
     (b"[\n{", "JSON"),
 ];
 
-/// pprof, folded stacks or a StackProf dump, gzipped or not, told apart by their content.
+/// pprof, folded stacks or a StackProf dump, gzipped or not, told apart by their content. Only within `task::run` is
+/// its memory limited.
 pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
+    task::limit_by_input(file.len());
     let was_gzipped = gzip::is_gzip(file);
     let bytes = if was_gzipped { Cow::Owned(gzip::unpack(file, check_start)?) } else { Cow::Borrowed(file) };
     limits::check_bytes(bytes.len())?;
-    check_kind(&bytes)?;
-    if stackprof::is_dump(&bytes) {
-        return stackprof::read(&bytes);
+    let recoded = recoded(&bytes);
+    let bytes = recoded.as_ref().map_or(&*bytes, |text| text.as_bytes());
+    check_kind(bytes)?;
+    if stackprof::is_dump(bytes) {
+        return stackprof::read(bytes);
     }
-    if folded::is_text(&bytes) { folded::read(&bytes) } else { pprof::read(&bytes, was_gzipped) }
+    if folded::is_text(bytes) { folded::read(bytes) } else { pprof::read(bytes, was_gzipped) }
+}
+
+/// UTF-16 text as UTF-8. Other files stay as they are, so that bytes which are not UTF-8 can be kept in names.
+fn recoded(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (encoding, _) = Encoding::for_bom(bytes).filter(|&(encoding, _)| encoding != UTF_8)?;
+    task::claim(2 * bytes.len());
+    Some(encoding.decode(bytes).0)
 }
 
 fn check_kind(start: &[u8]) -> Result<(), ReadError> {
     match OTHER_FILES.iter().find(|(magic, _)| start.starts_with(magic)) {
         Some((_, kind)) => Err(ReadError::Recognized(kind)),
         None if start.trim_ascii().is_empty() => Err(ReadError::Empty),
+        None if pprof::is_legacy(start) => Err(ReadError::Legacy),
         None => Ok(()),
     }
 }
 
 fn check_start(start: &[u8]) -> Result<(), ReadError> {
+    let recoded = recoded(start);
+    let start = recoded.as_ref().map_or(start, |text| text.as_bytes());
     check_kind(start)?;
     if stackprof::is_dump(start) {
         return Ok(());

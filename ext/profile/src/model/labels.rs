@@ -1,6 +1,7 @@
 //! What a sample says besides its stack: the thread's state and the user's labels.
 
 use crate::Interner;
+use crate::task;
 
 pub const THREAD_ID_LABEL: &str = "thread_id";
 pub const THREAD_NAME_LABEL: &str = "thread_name";
@@ -68,7 +69,9 @@ impl LabelSets {
     pub fn intern(&mut self, labels: &[(String, String)]) -> LabelSetId {
         self.find(labels).unwrap_or_else(|| {
             let text: usize = labels.iter().map(|(name, value)| name.len() + value.len()).sum();
-            self.heap_bytes += 2 * size_of::<LabelSet>() + size_of_val(labels) + text;
+            let bytes = 2 * size_of::<LabelSet>() + size_of_val(labels) + text;
+            task::claim(bytes + 2 * task::BLOCK_BYTES * labels.len());
+            self.heap_bytes += bytes;
             self.sets.insert(labels.to_vec());
             LabelSetId(self.sets.len() as u32)
         })

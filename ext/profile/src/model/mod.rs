@@ -11,7 +11,7 @@ mod validate;
 
 use std::collections::BTreeMap;
 
-use crate::{Interner, OrderedMap};
+use crate::{Interner, OrderedMap, task};
 pub use event_format::{COMMON_BYTES, EventFormat, FieldValue, MAX_EVENT_BYTES};
 pub use kernel::{KERNEL_SPAN, SCHEDULER_SPAN, Turn, kernel_attributes};
 pub use labels::{
@@ -179,10 +179,14 @@ impl Profile {
 
     /// Every value that each label has on some sample, in the order of their first use.
     pub fn label_values(&self) -> OrderedMap<&str, Interner<std::borrow::Cow<'_, str>>> {
+        /// A value in its set, or a set for it, and the context that has it.
+        const LABEL_VALUE_BYTES: usize = 256;
         let contexts: Interner<_> = self.samples.iter().map(|sample| sample.key.without_stack()).collect();
         let mut values = OrderedMap::<_, Interner<_>>::default();
         for (name, value) in contexts.into_iter().flat_map(|key| self.labels_of(key)) {
-            values.entry(name).or_default().insert(value);
+            task::step(1 + value.len() / 8);
+            let is_new = values.entry(name).or_default().insert(value);
+            task::claim(usize::from(is_new) * LABEL_VALUE_BYTES);
         }
         values
     }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 
 use super::{LabelSetId, StackId, State, ThreadId};
+use crate::task;
 
 /// Everything about a sample except when it was taken and what it weighs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +57,7 @@ impl Samples {
 
     pub fn push(&mut self, sample: Sample<'_>) {
         debug_assert_eq!(sample.values.len(), self.width);
+        task::claim(size_of::<SampleKey>() + size_of::<u64>() + size_of_val(sample.values));
         self.keys.push(sample.key);
         self.times.push(sample.time_ns.and_then(NonZeroU64::new));
         self.values.extend_from_slice(sample.values);
@@ -70,7 +72,7 @@ impl Samples {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Sample<'_>> {
-        (0..self.len()).filter_map(|index| self.get(index))
+        (0..self.len()).inspect(|&index| task::step_at(index)).filter_map(|index| self.get(index))
     }
 
     pub fn keys_mut(&mut self) -> &mut [SampleKey] {

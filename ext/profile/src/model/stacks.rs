@@ -4,6 +4,10 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::Interner;
+use crate::task;
+
+/// What an `Interner` takes for each member besides the member: a stored hash and a slot in a half-full table.
+const INDEX_BYTES: usize = 24;
 
 /// A program or a library.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +37,7 @@ impl Function {
     pub const UNSAMPLED: &str = "(unsampled)";
     /// For a sample without frames, in a format that cannot have one.
     pub const NO_STACK: &str = "(no stack)";
+    pub const UNNAMED: &str = "(unnamed)";
     pub const OVER_MEMORY_LIMIT: &str = "(over max_memory)";
 
     pub fn synthetic(name: &str) -> Self {
@@ -113,13 +118,21 @@ impl<F> Default for Stacks<F> {
     }
 }
 
+fn intern<T: Hash + Eq>(all: &mut Interner<T>, member: T) -> usize {
+    let (index, is_new) = all.insert_full(member);
+    if is_new {
+        task::claim(size_of::<T>() + INDEX_BYTES);
+    }
+    index
+}
+
 impl<F: Hash + Eq> Stacks<F> {
     pub fn intern_function(&mut self, function: F) -> FunctionId {
-        self.functions.insert_full(function).0 as FunctionId
+        intern(&mut self.functions, function) as FunctionId
     }
 
     pub fn intern_frame(&mut self, frame: Frame) -> FrameId {
-        self.frames.insert_full(frame).0 as FrameId
+        intern(&mut self.frames, frame) as FrameId
     }
 
     /// The stack that `caller` becomes when it calls `frame`.
@@ -127,7 +140,7 @@ impl<F: Hash + Eq> Stacks<F> {
         let node = Node { caller, frame };
         // A new stack's nodes are made in a row, so the next one is often the answer, and is in the cache.
         let next = caller.0 as usize;
-        let index = if self.nodes.get_index(next) == Some(&node) { next } else { self.nodes.insert_full(node).0 };
+        let index = if self.nodes.get_index(next) == Some(&node) { next } else { intern(&mut self.nodes, node) };
         StackId(index as u32 + 1)
     }
 
@@ -151,7 +164,10 @@ impl<F: Hash + Eq> Stacks<F> {
 
     /// Leaf first.
     pub fn walk(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> {
+        let mut depth = 0;
         std::iter::from_fn(move || {
+            task::step_at(depth);
+            depth += 1;
             let (caller, frame) = self.pop(stack)?;
             stack = caller;
             Some(frame)
@@ -160,10 +176,14 @@ impl<F: Hash + Eq> Stacks<F> {
 
     /// The caller and leaf frame of each stack from id 1 on. A caller comes before its callees.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (StackId, FrameId)> + ExactSizeIterator {
-        self.nodes.iter().map(|node| (node.caller, node.frame))
+        self.nodes.iter().enumerate().map(|(index, node)| {
+            task::step_at(index);
+            (node.caller, node.frame)
+        })
     }
 
     pub fn preorder(&self) -> Preorder {
+        task::claim(3 * size_of::<u32>() * self.nodes.len());
         let mut sizes = vec![1; self.nodes.len() + 1];
         self.nodes().enumerate().rev().for_each(|(index, (caller, _))| sizes[caller.0 as usize] += sizes[index + 1]);
         let (mut ranks, mut next_free) = (vec![0], vec![1]);
@@ -197,6 +217,7 @@ impl Stacks<Function> {
     /// Clones the function only if it is new, and counts its text in `heap_bytes`.
     pub fn intern_named(&mut self, function: &Function) -> FunctionId {
         self.functions.get_index_of(function).map(|index| index as FunctionId).unwrap_or_else(|| {
+            task::claim(function.heap_bytes() + 2 * task::BLOCK_BYTES);
             self.text_bytes += function.heap_bytes();
             self.intern_function(function.clone())
         })
@@ -208,8 +229,6 @@ impl Stacks<Function> {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        /// A stored hash and a slot in a half-full table.
-        const INDEX_BYTES: usize = 24;
         self.text_bytes
             + self.functions.len() * (size_of::<Function>() + INDEX_BYTES)
             + self.frames.len() * (size_of::<Frame>() + INDEX_BYTES)

@@ -4,6 +4,7 @@ use crate::Interner;
 use crate::model::{
     Frame, FrameId, Function, FunctionId, LabelSetId, Profile, SampleKey, Samples, Span, StackId, Thread, ThreadId,
 };
+use crate::task;
 
 /// A profile that is being made from others.
 pub(super) struct Target {
@@ -21,6 +22,7 @@ impl Target {
     }
 
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        task::claim(2 * size_of::<Thread>() + thread.name.as_ref().map_or(0, String::len));
         self.threads.insert_full(thread).0 as ThreadId
     }
 
@@ -43,6 +45,7 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub fn new(source: &'a Profile) -> Self {
+        task::claim(size_of::<Option<StackId>>() * source.stacks.node_count());
         let mut stacks = vec![None; source.stacks.node_count() + 1];
         stacks[0] = Some(StackId::EMPTY);
         Self {
@@ -72,6 +75,7 @@ impl<'a> Copier<'a> {
 
     pub fn span(&mut self, target: &mut Target, span: &Span) -> Span {
         let (thread, attributes) = (self.thread(target, span.thread), self.labels(target, span.attributes));
+        task::claim(size_of::<Span>() + task::BLOCK_BYTES + span.kind.len());
         Span { thread, attributes, ..span.clone() }
     }
 
@@ -80,6 +84,7 @@ impl<'a> Copier<'a> {
             self.path.push((stack, frame));
             stack = caller;
         }
+        task::step(self.path.len());
         let mut copy = self.copy_of(stack).unwrap_or(StackId::EMPTY);
         while let Some((original, frame)) = self.path.pop() {
             let frame = self.source.stacks.frame(frame);

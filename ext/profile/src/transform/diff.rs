@@ -6,6 +6,7 @@ use super::copy::{Copier, Target};
 use super::merge::{Mismatch, columns_of, joint_header};
 use crate::OrderedMap;
 use crate::model::{BASELINE_LABEL, Function, LabelSet, Profile, Sample, SampleKey, StackId, Thread};
+use crate::task;
 
 /// Two runs differ in thread ids and times, and two revisions in folders and lines, so a difference has none of these.
 pub fn diff(profile: &Profile, baseline: &Profile) -> Result<Profile, Mismatch> {
@@ -40,6 +41,10 @@ fn add_side<'a>(target: &mut Target, side: &'a Profile, functions: Vec<&'a Funct
     let threads: Vec<_> = side.threads.iter().map(|own| target.thread(Thread { tid: None, ..own.clone() })).collect();
     let mut labels = HashMap::default();
 
+    let no_sums = || {
+        task::claim(2 * size_of::<(SampleKey, Vec<i64>)>() + size_of::<i64>() * columns.len());
+        vec![0; columns.len()]
+    };
     let mut sums = OrderedMap::<SampleKey, Vec<i64>>::default();
     for Sample { key, values, .. } in side.samples.iter() {
         let labels = *labels.entry(key.labels).or_insert_with(|| {
@@ -48,7 +53,7 @@ fn add_side<'a>(target: &mut Target, side: &'a Profile, functions: Vec<&'a Funct
         });
         let key =
             SampleKey { stack: copier.stack(target, key.stack), thread: threads[key.thread as usize], labels, ..key };
-        for (sum, &column) in sums.entry(key).or_insert_with(|| vec![0; columns.len()]).iter_mut().zip(&columns) {
+        for (sum, &column) in sums.entry(key).or_insert_with(no_sums).iter_mut().zip(&columns) {
             *sum = if is_baseline { sum.saturating_sub(values[column]) } else { sum.saturating_add(values[column]) };
         }
     }
@@ -65,6 +70,7 @@ struct Counterparts<'a> {
 
 impl<'a> Counterparts<'a> {
     fn add(&mut self, function: &'a Function) {
+        task::claim(4 * size_of::<((&str, Option<&str>), &Function)>());
         self.unmoved.insert(function);
         self.by_path.entry((&function.name, function.file.as_deref())).or_insert(function);
         self.by_file_name.entry((&function.name, file_name(function))).or_insert(function);

@@ -4,7 +4,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::copy::{Copier, Target};
 use super::diff::mark_as_difference;
+use crate::footprint::header_bytes;
 use crate::model::{Profile, Sample, SampleKey, Span};
+use crate::task;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -21,6 +23,8 @@ impl Filter {
 
     fn accepts(&self, profile: &Profile, key: SampleKey) -> bool {
         let labels = profile.labels_of(key);
+        task::claim(2 * size_of::<(SampleKey, bool)>());
+        task::step(labels.len());
         let allows = |(name, choices): &(String, HashSet<Option<String>>)| {
             // pprof lets a label have several values.
             let mut values = labels.iter().filter(|label| label.0 == name).peekable();
@@ -33,6 +37,7 @@ impl Filter {
 
 /// The window and the stats stay those of the whole recording.
 pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
+    task::claim(header_bytes(profile));
     let mut target = Target::new(Profile {
         metrics: profile.metrics.clone(),
         default_metric: profile.default_metric,
@@ -44,6 +49,7 @@ pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
         ..Profile::default()
     });
     let (mut copier, mut verdicts) = (Copier::new(profile), HashMap::default());
+    task::claim(size_of::<(u64, bool)>() * profile.samples.len());
     let mut moments = vec![Vec::new(); profile.threads.len()];
     for sample in profile.samples.iter() {
         let context = sample.key.without_stack();

@@ -1,7 +1,9 @@
 //! Several profiles as one, in time that grows with their sum.
 
 use super::copy::{Copier, Target};
+use crate::footprint::header_bytes;
 use crate::model::{Metric, Profile, Sample, Stats, Window};
+use crate::task;
 use crate::{Interner, OrderedMap};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,6 +60,7 @@ pub(super) fn joint_header(first: &Profile, others: &[&Profile]) -> Result<Profi
         }
     }
     let profiles = [&[first], others].concat();
+    task::claim(header_bytes(first));
     let mut stats = joint_stats(&profiles);
     let all_metrics = profiles.iter().flat_map(|profile| &profile.metrics);
     let left_out: Interner<&Metric> = all_metrics.filter(|metric| !metrics.contains(metric)).collect();
@@ -90,7 +93,7 @@ fn joint_stats(profiles: &[&Profile]) -> Stats {
         requested_hz: agreed(profiles, |profile| profile.stats.requested_hz),
         reached_hz: joint_rate(profiles),
         overhead_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.overhead_ns?)),
-        notes: notes.into_iter().cloned().collect(),
+        notes: notes.into_iter().inspect(|note| task::claim(3 * size_of::<String>() + note.len())).cloned().collect(),
         ..Stats::default()
     };
     for (reason, &count) in profiles.iter().flat_map(|profile| &profile.stats.lost) {

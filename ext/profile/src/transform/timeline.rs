@@ -1,6 +1,7 @@
 //! Samples as stretches of time on their threads, for the formats that draw a timeline.
 
 use crate::model::{Metric, Profile, Sample, Span, State};
+use crate::task;
 
 /// How long a thread may go without a sample because the kernel has given its CPU to another.
 const TURN_NS: i64 = 12_000_000;
@@ -37,12 +38,16 @@ impl<'a> Lane<'a> {
             end_ns = end_ns.saturating_add(sample.values[metric].saturating_mul(each_ns));
             Slice { sample, start_ns, end_ns }
         };
+        task::claim(size_of::<Slice<'_>>() * self.sums.len());
         self.sums.iter().filter(|sum| sum.values[metric] > 0).map(slice).collect()
     }
 }
 
 /// A lane for each of `profile.threads`.
 pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
+    task::claim(2 * size_of::<Lane<'_>>() * profile.threads.len() + 2 * size_of::<&Span>() * profile.spans.len());
+    // Sorting takes as much again.
+    task::claim(2 * size_of::<Slice<'_>>() * profile.samples.len());
     let mut lanes = vec![Lane::default(); profile.threads.len()];
     for sample in profile.samples.iter() {
         let lane = &mut lanes[sample.key.thread as usize];
@@ -56,6 +61,7 @@ pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
     let ranks = profile.stacks.preorder().ranks;
     let length = profile.metric_index(Metric::WALL).or_else(|| profile.metric_index(Metric::CPU));
     for lane in &mut lanes {
+        task::step(lane.sums.len() + lane.slices.len() + lane.spans.len());
         lane.sums.sort_by_key(|sum| ranks[sum.key.stack.0 as usize]);
         lane.spans.sort_by_key(|span| (profile.window.offset_ns(span.start_ns), std::cmp::Reverse(span.duration_ns)));
         lane.slices.sort_by_key(|slice| slice.end_ns);

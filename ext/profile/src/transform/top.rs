@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::model::{Function, Preorder, Profile};
+use crate::task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopRow<'a> {
@@ -15,6 +16,7 @@ pub struct TopRow<'a> {
 
 /// The metric's sum for each stack, by id.
 pub(super) fn values_by_stack(profile: &Profile, metric: usize) -> Vec<i128> {
+    task::claim(size_of::<i128>() * profile.stacks.node_count());
     let mut by_stack = vec![0; profile.stacks.node_count() + 1];
     for sample in profile.samples.iter() {
         by_stack[sample.key.stack.0 as usize] += i128::from(sample.values[metric]);
@@ -25,6 +27,7 @@ pub(super) fn values_by_stack(profile: &Profile, metric: usize) -> Vec<i128> {
 /// The `limit` functions with the greatest self value, then total value. In a difference, a fall ranks like a rise.
 pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
     let stacks = &profile.stacks;
+    task::claim(2 * size_of::<TopRow<'_>>() * stacks.functions().len() + size_of::<(u32, u32)>() * stacks.node_count());
     let mut rows: Vec<_> =
         stacks.functions().iter().map(|function| TopRow { function, self_value: 0, total_value: 0 }).collect();
     let mut values = values_by_stack(profile, metric);
@@ -41,6 +44,7 @@ pub fn top(profile: &Profile, metric: usize, limit: usize) -> Vec<TopRow<'_>> {
     // A call within another of the same function is in that one's value already.
     let mut counted_up_to = vec![0; rows.len()];
     for (rank, &(stack, function)) in (1..).zip(&in_preorder[1..]) {
+        task::step_at(rank as usize);
         let (stack, function) = (stack as usize, function as usize);
         if rank >= counted_up_to[function] {
             rows[function].total_value += values[stack];

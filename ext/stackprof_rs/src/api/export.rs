@@ -5,8 +5,8 @@ use stackprof_profile::model::Profile;
 use stackprof_profile::recorder::label_all;
 use stackprof_profile::transform::{Filter, filter, split_into_series};
 
-use super::profile::{NativeProfile, encode};
-use crate::{sampler, vm};
+use super::profile::{NativeProfile, encode, written};
+use crate::sampler;
 
 const OWN_THREADS: &str = "stackprof_rs ";
 
@@ -18,17 +18,17 @@ pub fn define(native: RModule) -> Result<(), Error> {
 /// Takes gzipped pprof, and gives the same.
 fn labelled_window(ruby: &Ruby, pprof: RString, labels: RHash) -> Result<RString, Error> {
     let (window, labels) = (NativeProfile::parse(ruby, pprof)?, sampler::label_set(ruby, labels));
-    let labelled = vm::gvl::without(ruby, || {
+    let labelled = written(ruby, || {
         let mut profile = without_own_threads(window.profile());
         label_all(&mut profile, &labels);
         profile
-    });
+    })?;
     encode(ruby, &labelled)
 }
 
 fn window_as_series(ruby: &Ruby, pprof: RString, taken: Vec<String>) -> Result<RArray, Error> {
     let window = NativeProfile::parse(ruby, pprof)?;
-    let parts = vm::gvl::without(ruby, || split_into_series(&without_own_threads(window.profile()), &taken));
+    let parts = written(ruby, || split_into_series(&without_own_threads(window.profile()), &taken))?;
     ruby.ary_try_from_iter(parts.iter().map(|part| encode(ruby, part)))
 }
 

@@ -1,10 +1,13 @@
 //! `Native::Profile`: a finished profile, which never changes.
 
+use std::fmt::Display;
+
 use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, Symbol, TypedData};
 use magnus::{function, method, prelude::*};
 use stackprof_profile::format::text::{self, Report, Style};
-use stackprof_profile::format::{self, firefox, folded, html, pprof, stackprof, tef};
+use stackprof_profile::format::{self, ReadError, firefox, folded, html, pprof, stackprof, tef};
 use stackprof_profile::model::{Function, Profile};
+use stackprof_profile::task::{self, Claiming, Stopped};
 use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
 use super::{error, json, symbol_hash};
@@ -69,16 +72,38 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 pub fn encode(ruby: &Ruby, profile: &Profile) -> Result<RString, Error> {
     let mut bytes = Vec::new();
-    encoded(ruby, move || pprof::write(profile, &mut bytes).map(|()| bytes))
+    encoded(ruby, move || pprof::write(profile, Claiming(&mut bytes)).map(|()| bytes))
 }
 
-fn encoded(ruby: &Ruby, work: impl FnOnce() -> std::io::Result<Vec<u8>> + Send) -> Result<RString, Error> {
-    let failure = |cause| error(ruby, "SerializeError", format!("cannot encode the profile: {cause}"));
-    Ok(ruby.str_from_slice(&vm::gvl::without(ruby, work).map_err(failure)?))
+pub fn encoded(ruby: &Ruby, work: impl FnOnce() -> std::io::Result<Vec<u8>> + Send) -> Result<RString, Error> {
+    Ok(ruby.str_from_slice(&written(ruby, work)?.map_err(|cause| cannot_encode(ruby, &cause))?))
 }
 
-fn place(function: &Function, line: Option<u32>) -> (&str, Option<&str>, Option<u32>) {
-    (&function.name, function.file.as_deref(), line)
+pub fn written<T>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    vm::gvl::interruptible(ruby, work)?.map_err(|cause| cannot_encode(ruby, &cause))
+}
+
+pub fn cannot_encode(ruby: &Ruby, cause: &dyn Display) -> Error {
+    error(ruby, "SerializeError", format!("cannot encode the profile: {cause}"))
+}
+
+/// `what` completes "cannot".
+fn computed<T>(ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    vm::gvl::interruptible(ruby, work)?.map_err(|cause| error(ruby, "Error", format!("cannot {what}: {cause}")))
+}
+
+/// Gives `read` a copy of the file, since other threads may change the String meanwhile.
+pub fn parsed<T>(
+    ruby: &Ruby,
+    file: RString,
+    read: impl FnOnce(&[u8]) -> Result<T, ReadError> + Send,
+) -> Result<T, Error> {
+    let refusal = |cause: &dyn Display| error(ruby, "FormatError", cause.to_string());
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(file.len()).map_err(|_| refusal(&Stopped::OutOfMemory))?;
+    vm::with_bytes(file, |bytes| copy.extend_from_slice(bytes));
+    let outcome = vm::gvl::interruptible(ruby, move || read(&copy))?;
+    outcome.map_err(|cause| refusal(&cause))?.map_err(|cause| refusal(&cause))
 }
 
 impl NativeProfile {
@@ -92,14 +117,18 @@ impl NativeProfile {
     }
 
     pub fn parse(ruby: &Ruby, file: RString) -> Result<Self, Error> {
-        let file = vm::with_bytes(file, <[u8]>::to_vec);
-        let parsed = vm::gvl::without(ruby, || format::read(&file));
-        parsed.map(Self::new).map_err(|cause| error(ruby, "FormatError", cause.to_string()))
+        parsed(ruby, file, format::read).map(Self::new)
     }
 
     fn checked(&self, ruby: &Ruby, metric: usize) -> Result<usize, Error> {
         let known = metric < self.0.metrics.len();
         known.then_some(metric).ok_or_else(|| Error::new(ruby.exception_index_error(), "no such metric"))
+    }
+
+    /// A small profile is quicker to go through than the GVL is to get back from a busy thread.
+    fn query<T>(&self, ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+        const SMALL_BYTES: usize = 2 << 20;
+        if self.0.heap_bytes() < SMALL_BYTES { Ok(work()) } else { computed(ruby, what, work) }
     }
 
     fn report(
@@ -118,15 +147,15 @@ impl NativeProfile {
             _ => Style::Plain,
         };
         let report = Report { profile: &this.0, metric, limit, methods: &methods, style, base_folder: base.as_deref() };
-        Ok(vm::gvl::without(ruby, || text::write(&report)))
+        written(ruby, || text::write(&report))
     }
 
     fn folded(ruby: &Ruby, this: &Self, metric: usize) -> Result<String, Error> {
-        this.checked(ruby, metric).map(|metric| vm::gvl::without(ruby, || folded::write(&this.0, metric)))
+        this.checked(ruby, metric).and_then(|metric| written(ruby, || folded::write(&this.0, metric)))
     }
 
     fn tef(ruby: &Ruby, this: &Self, metric: usize) -> Result<String, Error> {
-        this.checked(ruby, metric).map(|metric| vm::gvl::without(ruby, || tef::write(&this.0, metric)))
+        this.checked(ruby, metric).and_then(|metric| written(ruby, || tef::write(&this.0, metric)))
     }
 
     fn firefox(ruby: &Ruby, this: &Self, metric: usize, is_gzipped: bool) -> Result<RString, Error> {
@@ -144,7 +173,10 @@ impl NativeProfile {
             ignore_gc: false,
             own_folder: None,
         };
-        encoded(ruby, || Ok(stackprof::write(&dump)))
+        encoded(ruby, || {
+            task::limit_by_input(profile.heap_bytes());
+            Ok(stackprof::write(&dump))
+        })
     }
 
     fn html(
@@ -158,13 +190,13 @@ impl NativeProfile {
         let [title, base] = [title, base].map(|text| text.map(|text| vm::from_ruby_text(ruby, text)));
         let (metric, title, base_folder) = (this.checked(ruby, metric)?, title.as_deref(), base.as_deref());
         let page = html::Page { profile: &this.0, title, metric, with_source, base_folder };
-        Ok(vm::gvl::without(ruby, || html::write(&page)))
+        written(ruby, || html::write(&page))
     }
 
-    fn filter(ruby: &Ruby, this: &Self, labels: LabelChoices, threads: Option<Vec<u32>>) -> Self {
+    fn filter(ruby: &Ruby, this: &Self, labels: LabelChoices, threads: Option<Vec<u32>>) -> Result<Self, Error> {
         let labels = labels.into_iter().map(|(name, values)| (name, values.into_iter().collect())).collect();
         let filter = Filter { labels, threads: threads.map(|threads| threads.into_iter().collect()) };
-        Self::new(vm::gvl::without(ruby, || transform::filter(&this.0, &filter)))
+        computed(ruby, "filter the profile", || transform::filter(&this.0, &filter)).map(Self::new)
     }
 
     /// The metrics stay, so that it merges with profiles that have them.
@@ -180,24 +212,24 @@ impl NativeProfile {
     fn merge(ruby: &Ruby, this: &Self, others: RArray) -> Result<Self, Error> {
         let others = others.into_iter().map(|other| <&Self>::try_convert(other).map(Self::profile));
         let others: Vec<&Profile> = others.collect::<Result<_, _>>()?;
-        Self::combined(ruby, "merge", || transform::merge(&this.0, &others))
+        Self::combined(ruby, "merge these profiles", || transform::merge(&this.0, &others))
     }
 
     fn diff(ruby: &Ruby, this: &Self, baseline: &Self) -> Result<Self, Error> {
-        Self::combined(ruby, "compare", || transform::diff(&this.0, &baseline.0))
+        Self::combined(ruby, "compare these profiles", || transform::diff(&this.0, &baseline.0))
     }
 
     fn combined(
         ruby: &Ruby,
-        verb: &str,
+        what: &str,
         work: impl FnOnce() -> Result<Profile, Mismatch> + Send,
     ) -> Result<Self, Error> {
-        let refusal = |cause| Error::new(ruby.exception_arg_error(), format!("cannot {verb} these profiles: {cause}"));
-        vm::gvl::without(ruby, work).map(Self::new).map_err(refusal)
+        let refusal = |cause| Error::new(ruby.exception_arg_error(), format!("cannot {what}: {cause}"));
+        computed(ruby, what, work)?.map(Self::new).map_err(refusal)
     }
 
     fn labels(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
-        let labels = this.0.label_values().into_iter();
+        let labels = this.query(ruby, "list the labels", || this.0.label_values())?.into_iter();
         symbol_hash(
             ruby,
             labels.map(|(name, values)| (name, ruby.ary_from_iter(values.iter().map(AsRef::<str>::as_ref)))),
@@ -218,16 +250,21 @@ impl NativeProfile {
     }
 
     fn top(ruby: &Ruby, this: &Self, metric: usize, limit: usize) -> Result<RArray, Error> {
-        Ok(ruby.ary_from_iter(top(&this.0, this.checked(ruby, metric)?, limit).into_iter().map(|row| {
-            let (name, file, line) = place(row.function, row.function.line);
-            (name, file, line, row.self_value, row.total_value)
+        let metric = this.checked(ruby, metric)?;
+        let rows = this.query(ruby, "rank the functions", || top(&this.0, metric, limit))?;
+        Ok(ruby.ary_from_iter(rows.into_iter().map(|row| {
+            let Function { name, file, line, .. } = row.function;
+            (name.as_str(), file.as_deref(), *line, row.self_value, row.total_value)
         })))
     }
 
-    /// Name, file and line, by frame id.
-    fn frames(ruby: &Ruby, this: &Self) -> RArray {
+    /// Each function's name and file, then each frame's function and line. A name is made once for all its frames.
+    fn frames(ruby: &Ruby, this: &Self) -> (RArray, RArray) {
         let (frames, functions) = (this.0.stacks.frames(), this.0.stacks.functions());
-        ruby.ary_from_iter(frames.iter().map(|frame| place(&functions[frame.function as usize], frame.line)))
+        (
+            ruby.ary_from_iter(functions.iter().map(|function| (function.name.as_str(), function.file.as_deref()))),
+            ruby.ary_from_iter(frames.iter().map(|frame| (frame.function, frame.line))),
+        )
     }
 
     /// Nil past the last.

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 
 use magnus::{Error, RHash, RModule, RString, Ruby, TypedData, function, method, prelude::*};
 use stackprof_linux::sys::clock;
+use stackprof_profile::format::ReadError;
 use stackprof_profile::format::stackprof::{self, Dump};
 use stackprof_profile::model::{LabelSetId, Metric, Profile, Sample, SampleKey, Samples, StackId, Thread};
 use stackprof_profile::transform::merge;
 
-use super::profile::NativeProfile;
+use super::profile::{NativeProfile, parsed, written};
 use super::{error, json};
 use crate::{sampler, vm};
 
@@ -24,15 +25,23 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     ByHand::class(ruby);
     class.define_singleton_method("new", function!(ByHand::new, 0))?;
     class.define_singleton_method("plain_data", function!(plain_data, 1))?;
+    class.define_singleton_method("check_size", function!(check_size, 1))?;
     class.define_method("sample", method!(ByHand::sample, 0))?;
     class.define_method("dump", method!(ByHand::dump, 3))
 }
 
 /// The Hash in a Marshal file, with Symbol keys.
 fn plain_data(ruby: &Ruby, file: RString) -> Result<RHash, Error> {
-    let refusal = |cause| error(ruby, "FormatError", format!("cannot read the dump: {cause}"));
-    let data = vm::with_bytes(file, stackprof::plain_data).map_err(|cause| refusal(cause.to_string()))?;
-    json::object_to_ruby(ruby, data.as_object().ok_or_else(|| refusal("it holds no Hash".into()))?)
+    let data = parsed(ruby, file, stackprof::plain_data)?;
+    json::object_to_ruby(ruby, data.as_object().ok_or_else(|| error(ruby, "FormatError", "it holds no Hash".into()))?)
+}
+
+/// Refuses JSON that is past a limit. Ruby's own parser finds any other fault.
+fn check_size(ruby: &Ruby, file: RString) -> Result<(), Error> {
+    parsed(ruby, file, |file| match stackprof::plain_data(file) {
+        Err(past @ ReadError::TooLarge(_)) => Err(past),
+        _ => Ok(()),
+    })
 }
 
 impl ByHand {
@@ -62,10 +71,10 @@ impl ByHand {
         sampled: Option<&NativeProfile>,
         (metric, interval, raw, aggregate, ignore_gc): Settings,
         own_folder: RString,
-    ) -> RString {
+    ) -> Result<RString, Error> {
         let (mut by_hand, own_folder) = (this.0.replace(Self::new().0.take()), vm::from_ruby_text(ruby, own_folder));
         let sampled = sampled.and_then(|it| Some((it.profile(), it.profile().metric_index(&metric)?)));
-        let bytes = vm::gvl::without(ruby, || {
+        let bytes = written(ruby, || {
             let (interval, own_folder) = (Some(interval), Some(own_folder.as_str()));
             let write = |profile: &Profile, metric| {
                 stackprof::write(&Dump { profile, metric, interval, raw, aggregate, ignore_gc, own_folder })
@@ -78,7 +87,7 @@ impl ByHand {
             let each = interval.unwrap_or(1) * by_hand.metrics[0].nanoseconds_each().map_or(1, |_| 1000);
             (0..by_hand.samples.len()).for_each(|index| by_hand.samples.values_mut(index)[0] = each);
             merge(&by_hand, &[sampled]).map_or_else(|_| write(sampled, metric), |both| write(&both, 0))
-        });
-        ruby.str_from_slice(&bytes)
+        })?;
+        Ok(ruby.str_from_slice(&bytes))
     }
 }

@@ -1,15 +1,14 @@
 //! A profile as `trace.dat`, in a String or streamed to a file.
 
 use std::fs::File;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::path::PathBuf;
 
 use magnus::{Error, RModule, RString, Ruby, function, prelude::*};
 use stackprof_profile::format::trace_dat::{self, Layout};
+use stackprof_profile::task::Claiming;
 
-use super::error;
-use super::profile::NativeProfile;
-use crate::vm;
+use super::profile::{NativeProfile, cannot_encode, encoded, written};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native
@@ -26,20 +25,15 @@ fn layout(version: u8, compress: bool) -> Layout {
     }
 }
 
-fn failure(ruby: &Ruby, cause: &io::Error) -> Error {
-    error(ruby, "SerializeError", format!("cannot encode the profile: {cause}"))
-}
-
 fn to_bytes(ruby: &Ruby, of: &NativeProfile, version: u8, compress: bool) -> Result<RString, Error> {
-    let (profile, mut bytes) = (of.profile(), Cursor::new(Vec::new()));
-    let outcome = vm::gvl::without(ruby, || trace_dat::write(profile, layout(version, compress), &mut bytes));
-    outcome.map(|()| ruby.str_from_slice(bytes.get_ref())).map_err(|cause| failure(ruby, &cause))
+    let (profile, mut file) = (of.profile(), Claiming(Cursor::new(Vec::new())));
+    encoded(ruby, move || trace_dat::write(profile, layout(version, compress), &mut file).map(|()| file.0.into_inner()))
 }
 
 /// The file exists, and is empty. Returns the errno, if the system refused.
 fn to_file(ruby: &Ruby, of: &NativeProfile, version: u8, compress: bool, path: PathBuf) -> Result<Option<i32>, Error> {
     let profile = of.profile();
     let write = || trace_dat::write(profile, layout(version, compress), File::options().write(true).open(&path)?);
-    let Err(cause) = vm::gvl::without(ruby, write) else { return Ok(None) };
-    cause.raw_os_error().map(Some).ok_or_else(|| failure(ruby, &cause))
+    let Err(cause) = written(ruby, write)? else { return Ok(None) };
+    cause.raw_os_error().map(Some).ok_or_else(|| cannot_encode(ruby, &cause))
 }

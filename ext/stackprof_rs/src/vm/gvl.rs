@@ -5,6 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::Ruby;
 
+mod interruptible;
+
+pub use interruptible::interruptible;
+
 unsafe extern "C" {
     safe fn ruby_thread_has_gvl_p() -> c_int;
 }
@@ -33,7 +37,8 @@ pub fn was_taken_last_by(_token: usize) -> Option<bool> {
     None
 }
 
-/// Lets other threads run during `work`, which must not touch Ruby. An interrupt waits until it is done.
+/// Lets other threads run during `work`, which must not touch Ruby. An interrupt waits until it is done, and if one
+/// is pending at the start, the GVL is kept. Work that can take long belongs in `interruptible`.
 pub fn without<T>(_gvl: &Ruby, work: impl FnOnce() -> T + Send) -> T {
     unsafe extern "C" fn call(run: *mut c_void) -> *mut c_void {
         // SAFETY: `without` passes a pointer to this very type, and waits.

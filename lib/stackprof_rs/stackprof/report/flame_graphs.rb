@@ -35,6 +35,8 @@ module StackProf
       # Ids from the root on, and a count.
       def raw_stacks
         raw = data[:raw] or raise "profile does not include raw samples (add `raw: true` to collecting StackProf.run)"
+        raise StackprofRs::FormatError, "the dump is corrupt: raw has a negative number" if raw.any?(&:negative?)
+
         starts = Enumerator.produce(0) { |at| at + raw[at] + 2 }.take_while { |at| at < raw.size }
         starts.map { |at| [raw[at + 1, raw[at]], raw[at + 1 + raw[at]]] }
       end

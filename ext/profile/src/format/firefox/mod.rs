@@ -9,7 +9,9 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::gzip;
+use crate::footprint::header_bytes;
 use crate::model::{Origin, Profile, State, Thread};
+use crate::task;
 use crate::transform::lanes;
 use crate::{Interner, OrderedMap};
 
@@ -66,6 +68,8 @@ impl Category {
 
 /// Samples weigh their value of `metric`.
 pub fn write(profile: &Profile, metric: usize, is_gzipped: bool) -> io::Result<Vec<u8>> {
+    task::limit_by_input(profile.heap_bytes());
+    task::claim(header_bytes(profile));
     let lanes = lanes(profile);
     let used = profile.threads.iter().zip(&lanes).filter(|(_, lane)| !lane.is_empty());
     // Ids must differ, and a merged profile can have one twice.
@@ -74,7 +78,9 @@ pub fn write(profile: &Profile, metric: usize, is_gzipped: bool) -> io::Result<V
         tid.filter(|&tid| taken.insert(tid)).map_or(json!(format!("#{index}")), Value::from)
     };
     let describe = |(index, (thread, lane)): (usize, (&Thread, _))| {
-        thread::describe(profile, metric, id(index, thread.tid), thread, lane)
+        let text = task::releasing(|| thread::describe(profile, metric, id(index, thread.tid), thread, lane));
+        task::claim(2 * text.len());
+        text
     };
     let mut threads: Vec<_> = used.enumerate().map(describe).collect();
     if threads.is_empty() {

@@ -5,13 +5,21 @@ use serde_json::{Map, Value, json};
 
 use super::{Category, NS_IN_A_MS, field_key, marker_type};
 use crate::Interner;
+use crate::footprint::{VALUE_BYTES, function_bytes, labels_bytes, text_bytes};
 use crate::model::{Frame, FrameId, FunctionId, Metric, Profile, Sample, SampleKey, Span, StackId, Thread};
+use crate::task;
 use crate::transform::{GC_SPAN, Lane, Slice};
 
 const INTERVAL_PHASE: u8 = 1;
+// A row of each table is a value in each column, which `json!` copies.
+const SAMPLE_BYTES: usize = 10 * VALUE_BYTES;
+const STACK_BYTES: usize = 5 * VALUE_BYTES;
+const FRAME_BYTES: usize = 18 * VALUE_BYTES;
+const MARKER_BYTES: usize = 24 * VALUE_BYTES;
 
 /// As JSON text, since a tree of values for every thread at once would take many times the memory.
 pub fn describe(profile: &Profile, metric: usize, tid: Value, thread: &Thread, lane: &Lane<'_>) -> String {
+    task::claim(text_bytes(&thread.caption()) + SAMPLE_BYTES * (lane.slices.len() + lane.sums.len()));
     let mut tables = Tables::new(profile);
     let (samples, markers) = (tables.samples(metric, lane), tables.markers(lane));
     let (frames, functions) = (tables.frame_table(), tables.function_table());
@@ -122,12 +130,19 @@ impl<'a> Tables<'a> {
         let (stacks, frame) = (&self.profile.stacks, self.profile.stacks.frame(frame));
         let own = || Category::of_origin(stacks.functions()[frame.function as usize].origin());
         let category = category.unwrap_or_else(|| *self.categories.entry(frame.function).or_insert_with(own));
-        self.stacks.insert_full((prefix, self.frames.insert_full((frame, category)).0)).0
+        let (frame, is_new_frame) = self.frames.insert_full((frame, category));
+        let (stack, is_new_stack) = self.stacks.insert_full((prefix, frame));
+        task::claim(usize::from(is_new_frame) * FRAME_BYTES + usize::from(is_new_stack) * STACK_BYTES);
+        stack
     }
 
     fn markers(&mut self, lane: &Lane<'a>) -> Value {
         let (profile, spans) = (self.profile, || lane.spans.iter().copied());
         let start_ms = |span: &Span| profile.window.offset_ns(span.start_ns) as f64 / NS_IN_A_MS;
+        for span in spans() {
+            let texts = text_bytes(&span.kind) + text_bytes(profile.caption_of(span));
+            task::claim(MARKER_BYTES + texts + labels_bytes(profile.label_sets.get(span.attributes)));
+        }
         let data = spans().map(|span| {
             let own = [("type".into(), marker_type(&span.kind)), ("caption".into(), profile.caption_of(span).into())];
             let attributes =
@@ -164,6 +179,7 @@ impl<'a> Tables<'a> {
     fn function_table(&mut self) -> Value {
         let functions: Vec<_> =
             self.functions.iter().map(|&id| &self.profile.stacks.functions()[id as usize]).collect();
+        functions.iter().for_each(|function| task::claim(function_bytes(function)));
         let (mut string, all) =
             (|text: &'a str| self.strings.insert_full(text).0, |value: Value| vec![value; functions.len()]);
         json!({

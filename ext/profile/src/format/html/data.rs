@@ -4,18 +4,22 @@ use serde_json::{Map, Value, json};
 
 use super::Page;
 use super::column::{column, steps};
+use crate::footprint::{RECORD_BYTES, function_bytes, header_bytes, labels_bytes, text_bytes};
 use crate::model::{Function, Origin, Profile, Sample, SampleKey, State, short_path};
 use crate::source::SourceFile;
+use crate::task;
 use crate::transform::{Lane, lanes};
 use crate::{Interner, OrderedMap};
 
 pub fn of(page: &Page<'_>) -> Value {
     let profile = page.profile;
+    claim_tables(profile);
     let (stacks, stats, lanes) = (&profile.stacks, &profile.stats, lanes(profile));
     let mut files = OrderedMap::default();
     let functions: Vec<Value> = stacks.functions().iter().map(|function| describe(function, &mut files)).collect();
     let mut contexts = Interner::default();
     let samples = samples(profile, &lanes, &mut contexts);
+    task::claim(RECORD_BYTES * contexts.len());
     let context = |key: &SampleKey| json!([key.thread, key.state.map(State::name), key.labels.0]);
     json!({
         "title": page.title,
@@ -48,6 +52,14 @@ pub fn of(page: &Page<'_>) -> Value {
     })
 }
 
+/// The columns of numbers claim for themselves.
+fn claim_tables(profile: &Profile) {
+    task::claim(header_bytes(profile));
+    profile.stacks.functions().iter().for_each(|function| task::claim(function_bytes(function)));
+    profile.threads.iter().for_each(|thread| task::claim(RECORD_BYTES + text_bytes(&thread.caption())));
+    profile.label_sets.iter().for_each(|labels| task::claim(RECORD_BYTES + labels_bytes(labels)));
+}
+
 /// Each path, with a function in it.
 type Files<'a> = OrderedMap<&'a str, &'a Function>;
 
@@ -68,9 +80,14 @@ fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {
         }
     }
     Value::from_iter(files.iter().zip(sampled).map(|((&path, &function), lines)| {
+        task::claim(2 * RECORD_BYTES + text_bytes(path));
         let is_quoted = page.with_source && function.origin() == Origin::App && !lines.is_empty();
         let source = is_quoted.then(|| SourceFile::of(function, page.profile, page.base_folder)).flatten();
-        let quote = |line: u32| Some((line.to_string(), source.as_ref()?.line(line)?.trim_start().into()));
+        let quote = |line: u32| {
+            let text = source.as_ref()?.line(line)?.trim_start();
+            task::claim(2 * text_bytes(text));
+            Some((line.to_string(), text.into()))
+        };
         json!({
             "path": path,
             "short": short_path(path, page.base_folder),
@@ -100,7 +117,7 @@ fn spans(profile: &Profile, lanes: &[Lane<'_>]) -> Value {
     let mut kinds = Interner::default();
     json!({
         "kind": column(spans().map(|span| kinds.insert_full(span.kind.as_str()).0 as i64)),
-        "kinds": Value::from_iter(kinds),
+        "kinds": Value::from_iter(kinds.into_iter().inspect(|kind| task::claim(text_bytes(kind)))),
         "thread": column(spans().map(|span| span.thread)),
         "startSteps": steps(spans().map(|span| profile.window.offset_ns(span.start_ns))),
         "duration": column(spans().map(|span| span.signed_duration_ns())),

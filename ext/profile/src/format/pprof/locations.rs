@@ -10,6 +10,10 @@ use super::strings::{StringsIn, StringsOut};
 use crate::Interner;
 use crate::format::ReadError;
 use crate::model::{Address, Binary, Frame, FrameId, Function, Origin, StackId, Stacks};
+use crate::task;
+
+/// A location or a function, as a message and then encoded.
+const LOCATION_BYTES: usize = 128;
 
 pub struct LocationsOut<'a> {
     stacks: &'a Stacks<Function>,
@@ -41,7 +45,10 @@ impl<'a> LocationsOut<'a> {
                 group.push(caller);
                 last = caller;
             }
-            let index = self.groups.get_index_of(&group).unwrap_or_else(|| self.groups.insert_full(group.clone()).0);
+            let index = self.groups.get_index_of(&group).unwrap_or_else(|| {
+                task::claim(LOCATION_BYTES + size_of::<Line>() * 2 * group.len());
+                self.groups.insert_full(group.clone()).0
+            });
             ids.push((self.stacks.frames().len() + index + 1) as u64);
         }
     }
@@ -73,6 +80,7 @@ impl<'a> LocationsOut<'a> {
             }
         };
         let frames = self.stacks.frames();
+        task::claim(LOCATION_BYTES * (frames.len() + functions.len()));
         let single = frames.iter().enumerate().filter(|(_, frame)| !is_inlined(frame));
         let single = single.map(|(index, _)| location(index + 1, &[index as FrameId]));
         let grouped = self.groups.iter().zip(frames.len() + 1..).map(|(group, id)| location(id, group));
@@ -115,7 +123,9 @@ pub fn read(tables: &Tables, strings: &StringsIn, stacks: &mut Stacks<Function>)
         let mut binary = None;
         if let Some(mapping) = mapping_of_function.get(&function.id).and_then(|id| mappings.get(id)) {
             let read = Binary { path: strings.get(mapping.filename)?.into(), build_id: text(mapping.build_id)? };
-            let index = binaries.insert_full(read.into()).0;
+            let bytes = 2 * size_of::<Binary>() + read.path.len() + read.build_id.as_ref().map_or(0, String::len);
+            let (index, is_new) = binaries.insert_full(read.into());
+            task::claim(if is_new { bytes } else { 0 });
             binary = binaries.get_index(index).cloned();
         }
         let name = strings.get(if function.name == 0 { function.system_name } else { function.name })?.into();
@@ -125,6 +135,7 @@ pub fn read(tables: &Tables, strings: &StringsIn, stacks: &mut Stacks<Function>)
 
     let mut locations = LocationsIn::default();
     for location in &tables.locations {
+        task::step(1 + location.lines.len());
         let mut frames = Vec::with_capacity(location.lines.len().max(1));
         for (line, depth) in location.lines.iter().zip((0..location.lines.len()).rev()) {
             let id = line.function_id;

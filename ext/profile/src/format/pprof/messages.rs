@@ -5,6 +5,9 @@ use prost::Message;
 use super::extension::Extension;
 
 pub const SAMPLE_FIELD: u32 = 2;
+pub const LOCATION_FIELD: u32 = 4;
+pub const COMMENT_FIELD: u32 = 13;
+pub const EXTENSION_FIELD: u32 = 1001;
 
 /// A profile without its samples, which are by far the most of it and so are streamed one by one.
 #[derive(Message)]

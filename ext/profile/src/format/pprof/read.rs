@@ -1,5 +1,7 @@
 //! pprof, ours or anyone's, to `Profile`.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use prost::Message;
 
@@ -8,13 +10,15 @@ use super::fields::fields;
 use super::locations::{self, LocationsIn};
 use super::messages::{self, Label, SAMPLE_FIELD, Tables};
 use super::strings::StringsIn;
+use super::tables;
 use crate::Interner;
-use crate::format::ReadError;
 use crate::format::limits::{check_depth, check_records, check_stacks};
+use crate::format::{ReadError, json};
 use crate::model::{
     EventFormat, LabelSet, Metric, Profile, STATE_LABEL, Sample, SampleKey, Samples, Span, StackId, State, Stats,
     THREAD_ID_LABEL, THREAD_NAME_LABEL, Thread, ThreadId,
 };
+use crate::task;
 
 /// One byte names a location, which holds a frame for each inlined call: a small file could ask for endless work.
 const MAX_FRAMES_A_BYTE: usize = 32;
@@ -24,7 +28,7 @@ pub(super) fn corrupt(cause: impl ToString) -> ReadError {
 }
 
 pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
-    let mut tables = decode_tables(message, was_gzipped)?;
+    let (mut tables, spans) = tables::decode(message, was_gzipped)?;
     let strings = StringsIn::new(std::mem::take(&mut tables.strings), message.len());
     let (profile, threads, keys_by_labels) = Default::default();
     let mut reader =
@@ -34,16 +38,15 @@ pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
     let locations = locations::read(&tables, &reader.strings, &mut reader.profile.stacks)?;
     let mut sums = Samples::new(reader.profile.metrics.len());
     let mut sample = messages::Sample::default();
-    for (_, payload) in fields(message).flatten().filter(|&(number, _)| number == SAMPLE_FIELD) {
-        sample.clear();
-        sample.merge(payload).map_err(corrupt)?;
+    for field in fields(message).flatten().filter(|field| field.number == SAMPLE_FIELD) {
+        decode_record(&mut sample, field.payload)?;
         if sample.values.len() != sums.width() {
             return Err(corrupt("a sample does not have one value per sample type"));
         }
         sums.push(Sample { key: reader.key(&sample, &locations)?, time_ns: None, values: &sample.values });
     }
     match tables.extension {
-        Some(extension) => reader.extension(extension, sums)?,
+        Some(extension) => reader.extension(extension, sums, &spans)?,
         None => reader.profile.samples = sums,
     }
 
@@ -52,24 +55,11 @@ pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
     Ok(profile)
 }
 
-fn decode_tables(message: &[u8], was_gzipped: bool) -> Result<Tables, ReadError> {
-    // gzip has checked its length and checksum, and plain text often looks like a cut field: only a run of whole
-    // fields before the cut shows a truncated profile.
-    const FIELDS_OF_A_PROFILE: usize = 4;
-    for (index, field) in fields(message).enumerate() {
-        match field {
-            Err(ReadError::Truncated) if was_gzipped || index < FIELDS_OF_A_PROFILE => return Err(ReadError::Foreign),
-            other => other?,
-        };
-    }
-    let tables = Tables::decode(message).map_err(|_| ReadError::Foreign)?;
-    if tables.sample_types.is_empty() || tables.strings.first().is_none_or(|first| !first.is_empty()) {
-        return Err(ReadError::Foreign);
-    }
-    match tables.extension.as_ref().map(|extension| extension.version) {
-        Some(version) if version > extension::VERSION => Err(ReadError::NewerVersion(version)),
-        _ => Ok(tables),
-    }
+/// Replaces `record`, which is a sample or a span. A label of two bytes becomes a `Label`, in a list that doubles.
+fn decode_record(record: &mut impl Message, payload: &[u8]) -> Result<(), ReadError> {
+    task::claim_briefly(size_of::<Label>() * payload.len());
+    record.clear();
+    record.merge(payload).map_err(corrupt)
 }
 
 struct Reader {
@@ -85,14 +75,16 @@ impl Reader {
     fn header(&mut self, tables: &Tables) -> Result<(), ReadError> {
         let (strings, profile) = (&self.strings, &mut self.profile);
         for sample_type in &tables.sample_types {
-            profile.metrics.push(Metric::new(strings.get(sample_type.name)?, strings.get(sample_type.unit)?));
+            profile
+                .metrics
+                .push(Metric { name: strings.copy(sample_type.name)?, unit: strings.copy(sample_type.unit)? });
         }
         let named = profile.metric_index(strings.get(tables.default_sample_type)?);
         profile.default_metric = named.unwrap_or(profile.metrics.len() - 1);
         profile.window.start_unix_ns = Some(tables.time_nanos).filter(|&ns| ns != 0);
         profile.window.duration_ns = u64::try_from(tables.duration_nanos).ok().filter(|&ns| ns != 0);
         for &comment in &tables.comments {
-            profile.stats.notes.push(strings.get(comment)?.into());
+            profile.stats.notes.push(strings.copy(comment)?);
         }
         Ok(())
     }
@@ -107,11 +99,13 @@ impl Reader {
             check_depth(depth)?;
             stack = frames.iter().rev().fold(stack, |caller, &frame| self.profile.stacks.push(caller, frame));
         }
+        task::step(depth);
         check_stacks(&self.profile.stacks)?;
 
         if let Some(&key) = self.keys_by_labels.get(&sample.labels) {
             return Ok(SampleKey { stack, ..key });
         }
+        task::claim(2 * size_of::<(Vec<Label>, SampleKey)>() + size_of_val(sample.labels.as_slice()));
         let (mut thread, mut state, mut own) = (Thread::default(), None, LabelSet::new());
         for (name, value) in self.labels(&sample.labels)? {
             match (name.as_str(), value.parse().ok(), State::from_name(&value)) {
@@ -127,37 +121,52 @@ impl Reader {
     }
 
     fn labels(&self, labels: &[Label]) -> Result<LabelSet, ReadError> {
+        task::claim_briefly(4 * (size_of::<String>() + task::BLOCK_BYTES) * labels.len());
+        let mut text_bytes = 0;
         let pair = |label: &Label| {
             let value = match label.number.filter(|_| label.text == 0) {
-                Some(number) => number.to_string(),
+                Some(number) => Cow::Owned(number.to_string()),
                 None => self.strings.get(label.text)?.into(),
             };
-            Ok((self.strings.get(label.key)?.into(), value))
+            let name = self.strings.get(label.key)?;
+            text_bytes += name.len() + value.len();
+            Ok((name, value))
         };
-        labels.iter().map(pair).collect()
+        let pairs: Vec<_> = labels.iter().map(pair).collect::<Result<_, ReadError>>()?;
+        task::claim_briefly(text_bytes);
+        Ok(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 
     fn thread(&mut self, thread: Thread) -> ThreadId {
-        self.threads.insert_full(thread).0 as ThreadId
+        let bytes = 3 * size_of::<Thread>() + thread.name.as_ref().map_or(0, String::len);
+        let (index, is_new) = self.threads.insert_full(thread);
+        task::claim(if is_new { bytes } else { 0 });
+        index as ThreadId
     }
 
-    fn extension(&mut self, extension: Extension, sums: Samples) -> Result<(), ReadError> {
+    fn extension(&mut self, extension: Extension, sums: Samples, spans: &[&[u8]]) -> Result<(), ReadError> {
         let Extension { start_monotonic_ns, requested_hz, reached_hz, overhead_ns, lost, notes, .. } = extension;
         self.profile.window.start_monotonic_ns = start_monotonic_ns;
         self.profile.window.duration_ns.get_or_insert(0);
         self.profile.pid = extension.pid;
         self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, lost, notes };
-        self.profile.metadata = serde_json::from_str(&extension.metadata_json).map_err(corrupt)?;
+        self.profile.metadata = match json::parse(&extension.metadata_json).map_err(corrupt)? {
+            serde_json::Value::Object(metadata) => metadata,
+            _ => return Err(corrupt("its metadata is not a JSON object")),
+        };
         self.profile.samples = split_by_time(sums, &extension.timeline, start_monotonic_ns)?;
         for format in &extension.event_formats {
             let format = EventFormat::parse(&format.system, &format.text);
             self.profile.event_formats.push(format.ok_or_else(|| corrupt("a tracepoint's format is not understood"))?);
         }
-        for span in &extension.spans {
+        let mut span = extension::Span::default();
+        for payload in spans {
+            decode_record(&mut span, payload)?;
+            task::claim(size_of::<Span>());
             let name = span.thread_name.map(|name| self.strings.get(name)).transpose()?.map(Into::into);
             let attributes = self.labels(&span.attributes)?;
             let span = Span {
-                kind: self.strings.get(span.kind)?.into(),
+                kind: self.strings.copy(span.kind)?,
                 thread: self.thread(Thread { tid: span.thread_id, name }),
                 start_ns: start_monotonic_ns.wrapping_add(span.start_ns as u64),
                 duration_ns: span.duration_ns,

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use crate::Interner;
 use crate::format::{MAX_BYTES, ReadError};
 use crate::model::lossless_text;
+use crate::task;
 
 pub struct StringsOut(Interner<String>);
 
@@ -14,7 +15,12 @@ impl StringsOut {
     }
 
     pub fn index(&mut self, text: &str) -> i64 {
-        self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.into()).0) as i64
+        task::step(1 + text.len() / 8);
+        self.0.get_index_of(text).unwrap_or_else(|| {
+            // It is held in the table, and again in the encoded message.
+            task::claim(2 * (size_of::<String>() + task::BLOCK_BYTES + text.len()));
+            self.0.insert_full(text.into()).0
+        }) as i64
     }
 
     pub fn into_table(self) -> Vec<Vec<u8>> {
@@ -42,6 +48,14 @@ impl StringsIn {
         let text = text.ok_or_else(|| ReadError::Corrupt(format!("string {index} is missing")))?;
         let left = self.bytes_left.get().checked_sub(text.len());
         self.bytes_left.set(left.ok_or(ReadError::TooLarge("text, which is 256 times its size and at most 1 GiB"))?);
+        task::step(text.len() / 8);
         Ok(text)
+    }
+
+    /// For text that the profile keeps.
+    pub fn copy(&self, index: i64) -> Result<String, ReadError> {
+        let text = self.get(index)?;
+        task::claim(size_of::<String>() + task::BLOCK_BYTES + text.len());
+        Ok(text.into())
     }
 }

@@ -9,8 +9,10 @@ use super::locations::LocationsOut;
 use super::messages::{self, Label, SAMPLE_FIELD, Tables, ValueType};
 use super::strings::StringsOut;
 use crate::Interner;
+use crate::footprint::header_bytes;
 use crate::format::gzip;
 use crate::model::{Metric, Profile, SampleKey};
+use crate::task;
 
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 15, gzip::packer(out));
@@ -47,7 +49,8 @@ impl Aggregate {
         let mut all = Self { keys: Interner::default(), sums: Vec::new(), timeline: Vec::new() };
         let mut previous_ns = profile.window.start_monotonic_ns;
         for sample in profile.samples.iter() {
-            let index = all.keys.insert_full(sample.key).0;
+            let (index, is_new) = all.keys.insert_full(sample.key);
+            let timeline_bytes = all.timeline.len();
             all.sums.resize(all.keys.len() * width, 0);
             for (sum, value) in all.sums[index * width..].iter_mut().zip(sample.values) {
                 *sum = sum.saturating_add(*value);
@@ -57,6 +60,8 @@ impl Aggregate {
                 head.iter().chain(sample.values).for_each(|&value| extension::push_sint(&mut all.timeline, value));
                 previous_ns = time_ns;
             }
+            let key_bytes = if is_new { 2 * size_of::<SampleKey>() + size_of_val(sample.values) } else { 0 };
+            task::claim(key_bytes + 2 * (all.timeline.len() - timeline_bytes));
         }
         all
     }
@@ -100,6 +105,7 @@ fn tables(profile: &Profile, locations: LocationsOut<'_>, strings: &mut StringsO
 fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> Extension {
     let spans = profile.spans.iter().map(|span| {
         let (thread, attributes) = (&profile.threads[span.thread as usize], profile.label_sets.get(span.attributes));
+        task::claim(2 * size_of::<extension::Span>() + size_of_val(attributes));
         extension::Span {
             kind: strings.index(&span.kind),
             start_ns: span.start_ns.wrapping_sub(profile.window.start_monotonic_ns) as i64,
@@ -109,6 +115,7 @@ fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> 
             attributes: attributes.iter().map(|(name, value)| label(strings, name, value)).collect(),
         }
     });
+    task::claim(header_bytes(profile));
     Extension {
         version: extension::VERSION,
         start_monotonic_ns: profile.window.start_monotonic_ns,

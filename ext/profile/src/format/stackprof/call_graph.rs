@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use crate::format::ReadError;
+use crate::task;
 
 const MOST_STEPS: usize = 200_000_000;
 
@@ -55,6 +56,7 @@ impl CallGraph {
         loop {
             self.visits[callee] = self.walk;
             self.steps += 1 + self.calls[callee].len();
+            task::step(1 + self.calls[callee].len());
             if self.steps > MOST_STEPS {
                 return Err(ReadError::TooLarge("200 million steps to rebuild its stacks; record with raw: true"));
             }

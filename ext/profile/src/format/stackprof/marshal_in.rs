@@ -2,9 +2,12 @@
 
 use serde_json::{Map, Value};
 
+use crate::footprint::VALUE_BYTES;
 use crate::format::ReadError;
+use crate::format::json::FIRST_CAPACITY;
 use crate::format::limits::check_values;
 use crate::model::lossless_text;
+use crate::task;
 
 const MAX_DEPTH: usize = 64;
 /// A link stands for a copy of something earlier. Copies may add up to this many times the file's size.
@@ -42,8 +45,13 @@ impl<'a> Parser<'a> {
         }
         self.values += 1;
         check_values(self.values)?;
-        self.charge(size_of::<Value>())?;
+        self.charge(VALUE_BYTES)?;
         let (start, kind) = (self.at, self.take(1)?[0]);
+        task::claim(if matches!(kind, b'[' | b'{' | b'}') {
+            (1 + FIRST_CAPACITY) * VALUE_BYTES
+        } else {
+            VALUE_BYTES + 8
+        });
         match kind {
             _ if self.is_copying => {}
             b':' => self.symbols.push(start),
@@ -81,6 +89,7 @@ impl<'a> Parser<'a> {
                 Value::Array(_) | Value::Object(_) => return Err(corrupt("a key is an Array or a Hash")),
                 other => other.to_string(),
             };
+            task::step(name.len() / 8);
             members.insert(name, self.value(depth + 1)?);
         }
         Ok(members)
@@ -110,7 +119,9 @@ impl<'a> Parser<'a> {
 
     fn text(&mut self) -> Result<String, ReadError> {
         let length = self.length()?;
-        Ok(lossless_text(self.take(length)?).into())
+        let bytes = self.take(length)?;
+        task::claim(task::BLOCK_BYTES + bytes.len());
+        Ok(lossless_text(bytes).into())
     }
 
     fn length(&mut self) -> Result<usize, ReadError> {

@@ -3,10 +3,11 @@
 mod call_graph;
 mod marshal_in;
 mod marshal_out;
+mod pace;
 mod read;
 mod write;
 
-pub use marshal_in::parse as plain_data;
+pub use read::plain_data;
 pub(super) use read::{is_dump, read};
 pub use write::{Dump, write};
 

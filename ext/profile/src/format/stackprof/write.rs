@@ -4,12 +4,16 @@ use foldhash::HashMap;
 
 use super::C_FILE;
 use super::marshal_out::Marshal;
-use crate::model::{Function, FunctionId, Metric, Origin, Profile, StackId, State};
+use crate::footprint::{function_bytes, header_bytes};
+use crate::model::{Function, FunctionId, Metric, Origin, Profile, Sample, StackId, State};
+use crate::task;
 use crate::{Interner, OrderedMap};
 
 const DEFAULT_INTERVAL_US: i64 = 1000;
 /// Past this many samples their times are left out: there is one for each, however few stacks there are.
 const MOST_TIMES: i64 = 10_000_000;
+/// In Marshal, for an id or a line.
+const INTEGER_BYTES: usize = 4;
 const VERSION: f64 = 1.2;
 /// The drop-in's methods that belong in a stack. In StackProf they are C functions.
 const ENTRY_POINTS: [&str; 2] = ["StackProf.run", "StackProf.sample"];
@@ -60,6 +64,7 @@ struct Writer<'a> {
 
 /// Marshal's bytes.
 pub fn write(dump: &Dump<'_>) -> Vec<u8> {
+    task::claim(header_bytes(dump.profile) + (size_of::<Sample<'_>>() + size_of::<Run>()) * dump.profile.samples.len());
     let metric = &dump.profile.metrics[dump.metric];
     let is_time = metric.nanoseconds_each().is_some();
     let usual = dump.profile.stats.requested_hz.map_or(DEFAULT_INTERVAL_US, |hz| (1e6 / hz).round() as i64);
@@ -91,6 +96,7 @@ impl Writer<'_> {
         samples.sort_by_key(|sample| sample.time_ns.unwrap_or(u64::MAX));
         let (mut carry, mut known, mut left_out) = (step / 2, HashMap::default(), HashMap::default());
         for sample in samples {
+            task::step(1);
             let (stack, is_gc) = (sample.key.stack, sample.key.state == Some(State::Gc));
             if (is_gc && self.dump.ignore_gc) || *left_out.entry(stack).or_insert_with(|| self.is_own_work(stack)) {
                 continue;
@@ -126,25 +132,39 @@ impl Writer<'_> {
                 frames.push((self.functions.insert_full(Function::synthetic(&function.name)).0, 0));
             } else if !is_gc {
                 let id = self.frame_ids.entry(frame.function);
-                let id = *id.or_insert_with(|| self.functions.insert_full(function.clone()).0);
+                let id = *id.or_insert_with(|| {
+                    task::claim(function_bytes(function));
+                    self.functions.insert_full(function.clone()).0
+                });
                 frames.push((id, frame.line.unwrap_or(0)));
             }
             if function.name == Function::GARBAGE_COLLECTION && !is_gc {
-                return (self.stacks.insert_full(frames).0, true);
+                return (self.intern_stack(frames), true);
             }
         }
         if is_gc || frames.is_empty() {
             let name = if is_gc { Function::GARBAGE_COLLECTION } else { Function::NO_STACK };
             frames = vec![(self.functions.insert_full(Function::synthetic(name)).0, 0)];
         }
-        (self.stacks.insert_full(frames).0, is_gc)
+        (self.intern_stack(frames), is_gc)
+    }
+
+    fn intern_stack(&mut self, frames: Stack) -> usize {
+        /// The stack's place in each index.
+        const INDEX_BYTES: usize = 160;
+        task::claim(INDEX_BYTES + frames.capacity() * size_of::<(usize, u32)>());
+        self.stacks.insert_full(frames).0
     }
 
     fn counts(&self) -> Vec<Counts> {
         let mut weights = vec![0i64; self.stacks.len()];
         self.runs.iter().for_each(|run| weights[run.stack] = weights[run.stack].saturating_add(run.count));
+        // At most an edge for each distinct call, and a line for each frame.
+        let (calls, frames) = (self.dump.profile.stacks.node_count(), self.dump.profile.stacks.frames().len());
+        task::claim(size_of::<[i64; 6]>() * (calls + frames));
         let mut all: Vec<_> = self.functions.iter().map(|_| Counts::default()).collect();
         for (index, (stack, weight)) in self.stacks.iter().zip(weights).enumerate() {
+            task::step(stack.len());
             let add = |sum: &mut i64, applies: bool| *sum = sum.saturating_add(if applies { weight } else { 0 });
             for (depth, &(id, line)) in stack.iter().enumerate() {
                 let counts = &mut all[id];
@@ -210,9 +230,12 @@ impl Writer<'_> {
 
     fn encode_raw(&self, out: &mut Marshal, field: impl Fn(&(usize, u32)) -> i64) {
         let rows = || self.runs.chunk_by(|one, next| one.stack == next.stack);
-        out.array(rows().map(|row| self.stacks[row[0].stack].len() + 2).sum());
+        let length: usize = rows().map(|row| self.stacks[row[0].stack].len() + 2).sum();
+        task::claim(length.saturating_mul(INTEGER_BYTES));
+        out.array(length);
         for row in rows() {
             let stack = &self.stacks[row[0].stack];
+            task::step(stack.len());
             out.integer(stack.len() as i64);
             stack.iter().rev().for_each(|frame| _ = out.integer(field(frame)));
             out.integer(row.iter().fold(0, |sum, run| sum.saturating_add(run.count)));
@@ -223,6 +246,7 @@ impl Writer<'_> {
     fn encode_times(&self, out: &mut Marshal, samples: usize) {
         let step = if self.is_time { self.interval } else { 0 };
         let (mut now, mut gaps) = ((self.dump.profile.window.start_monotonic_ns / 1000) as i64, Vec::new());
+        task::claim(samples * (2 * size_of::<i64>() + 2 * INTEGER_BYTES));
         out.symbol("raw_sample_timestamps").array(samples);
         for run in &self.runs {
             for later in (0..run.count).rev() {

@@ -4,6 +4,9 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use serde_json::{Value, json};
 
+use crate::footprint::escaped_bytes;
+use crate::task;
+
 /// The row on which a viewer draws an event.
 #[derive(Clone, Copy, Debug)]
 pub struct Track {
@@ -60,11 +63,14 @@ impl EventWriter {
 
     fn push(&mut self, event: Event<'_>, phase: fmt::Arguments<'_>) {
         let Event { track: Track { pid, tid }, args, .. } = event;
+        task::claim_briefly(escaped_bytes(event.name) + escaped_bytes(event.category));
         let (name, category) = (Value::from(event.name), Value::from(event.category));
         let (json, start) = (&mut self.json, Microseconds(event.start_ns.into()));
+        let bytes_before = json.len();
         json.push_str(if json.is_empty() { "[\n" } else { ",\n" });
         _ = write!(json, r#"{{"name":{name},"cat":{category},{phase},"ts":{start},"pid":{pid},"tid":{tid}"#);
         _ = if args.is_null() { write!(json, "}}") } else { write!(json, r#","args":{args}}}"#) };
+        task::claim(json.len() - bytes_before);
     }
 }
 

@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::{Event, EventWriter, Track};
+use crate::footprint::labels_bytes;
 use crate::model::{Function, FunctionId, Profile, Span, StackId, State};
+use crate::task;
 use crate::transform::{Lane, Slice, lanes};
 
 /// Above any id that the kernel gives to a thread.
@@ -13,6 +15,7 @@ const MOST_SPAN_TRACKS: usize = 32;
 
 /// Samples without a time are laid end to end on a track of their own, each as long as its value of `metric`.
 pub fn write(profile: &Profile, metric: usize) -> String {
+    task::limit_by_input(profile.heap_bytes());
     let mut writer = Writer { profile, events: EventWriter::default(), tracks: 0, tids: Default::default() };
     let command = profile.metadata.get("command").and_then(Value::as_str);
     writer.events.name_process(profile.pid.unwrap_or(0), command.unwrap_or("Ruby"));
@@ -72,12 +75,14 @@ impl Writer<'_> {
                 path.extend(stacks.walk(path_of).map(|frame| stacks.frame(frame).function));
                 path.reverse();
             }
+            task::step(1 + path.len());
             let goes_on = |&(&call, &function): &(&usize, &FunctionId)| {
                 calls[call].function == function && calls[call].end_ns == start_ns
             };
             open.truncate(open.iter().zip(&path).take_while(goes_on).count());
             open.iter().for_each(|&call| calls[call].end_ns = end_ns);
             for &function in &path[open.len()..] {
+                task::claim(size_of::<Call>());
                 open.push(calls.len());
                 calls.push(Call { function, start_ns, end_ns });
             }
@@ -134,6 +139,7 @@ fn place(function: &Function) -> Value {
 }
 
 fn object(labels: &[(String, String)]) -> Value {
+    task::claim_briefly(labels_bytes(labels));
     let object: Map<_, _> = labels.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
     if object.is_empty() { Value::Null } else { object.into() }
 }

@@ -1,6 +1,7 @@
 //! Paragraphs and tables, laid out for a terminal or as Markdown.
 
 use crate::format::wording::printable;
+use crate::task;
 
 /// A longer cell pushes its own row aside, not everyone's.
 const WIDEST_COLUMN: usize = 56;
@@ -96,6 +97,7 @@ impl Document {
     }
 
     fn styled(&self, Cell(text, tone): &Cell) -> String {
+        task::step(8 + text.len() / 8);
         let text = printable(text);
         let code = match (self.style, tone) {
             _ if text.trim().is_empty() => return text,

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 
 use super::document::{Cell, Column, Document, Tone};
 use super::{Report, Scale, named_columns};
+use crate::footprint::RECORD_BYTES;
 use crate::format::wording::plural;
 use crate::model::{Function, FunctionId};
 use crate::source::SourceFile;
+use crate::task;
 use crate::transform::{Neighborhood, TopRow, neighborhood, top};
 
 const LINES_OF_CONTEXT: u32 = 3;
@@ -27,7 +29,7 @@ pub(super) fn describe_all(report: &Report<'_>, out: &mut Document, scale: &Scal
 fn describe(report: &Report<'_>, out: &mut Document, scale: &Scale<'_>, row: &TopRow<'_>) {
     let functions = report.profile.stacks.functions();
     let Some(id) = functions.get_index_of(row.function) else { return };
-    let around = neighborhood(report.profile, report.metric, id as FunctionId);
+    let around = task::releasing(|| neighborhood(report.profile, report.metric, id as FunctionId));
     let figures = [scale.cell(row.self_value), scale.cell(row.total_value)];
     out.table(
         &[[scale.column("Self"), scale.column("Total")], named_columns("Function")].concat(),
@@ -61,6 +63,7 @@ fn lines(report: &Report<'_>, out: &mut Document, scale: &Scale<'_>, function: &
 
     let mut rows = Vec::new();
     for &line in &shown {
+        task::claim(RECORD_BYTES);
         if source.is_some() && line > start && !shown.contains(&(line - 1)) {
             rows.push(["", "", "...", ""].map(Cell::words).into());
         }

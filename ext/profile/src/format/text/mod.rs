@@ -4,7 +4,9 @@ mod document;
 mod method;
 
 use super::wording::{amount, duration, percent, plural};
+use crate::footprint::{function_bytes, text_bytes};
 use crate::model::{Function, Metric, Origin, Profile, Sides, State, short_path};
+use crate::task;
 use crate::transform::{app_lines, top};
 pub use document::Style;
 use document::{Cell, Column, Document, Tone};
@@ -23,6 +25,7 @@ pub struct Report<'a> {
 }
 
 pub fn write(report: &Report<'_>) -> String {
+    task::limit_by_input(report.profile.heap_bytes());
     let mut out = Document::new(report.style);
     let scale = Scale::of(report, report.metric);
     if scale.is_difference {
@@ -174,6 +177,7 @@ impl Report<'_> {
     }
 
     fn name_and_place(&self, function: &Function, line: Option<u32>) -> [Cell; 2] {
+        task::claim(2 * function_bytes(function));
         let file = function.file.as_deref().map(|file| short_path(file, self.base_folder));
         let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
         let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
@@ -182,6 +186,7 @@ impl Report<'_> {
 
     fn caveats(&self, out: &mut Document) {
         let stats = &self.profile.stats;
+        stats.notes.iter().chain(stats.lost.keys()).for_each(|text| task::claim(2 * text_bytes(text)));
         if !stats.lost.is_empty() {
             let lost: Vec<_> = stats.lost.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
             out.paragraph(&[Cell::words(format!("Lost: {}", lost.join(", ")))]);

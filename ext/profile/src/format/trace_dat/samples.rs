@@ -7,8 +7,10 @@ use foldhash::HashMap;
 use super::file::Plan;
 use super::formats::{Type, describe};
 use crate::Interner;
+use crate::footprint::escaped_bytes;
 use crate::format::wording::printable;
 use crate::model::{EventFormat, FieldValue, Metric, Profile, Sample, SampleKey, StackId, State};
+use crate::task;
 
 /// A longer stack loses its outer frames: each event carries its own.
 const STACK_BYTES: usize = 1024;
@@ -43,6 +45,7 @@ fn field_name(metric: &Metric) -> Option<String> {
 }
 
 pub fn pairs<'a>(labels: impl Iterator<Item = &'a (String, String)>) -> String {
+    let labels = labels.inspect(|(name, value)| task::step((name.len() + value.len()) / 8));
     printable(&labels.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
 }
 
@@ -63,6 +66,9 @@ impl<'a> SampleEncoder<'a> {
             (Some(file), Some(number)) => format!("{}:{number}", printable(file)),
             (file, _) => printable(file.as_deref().unwrap_or("")),
         };
+        let files = profile.stacks.frames().iter().filter_map(|frame| functions[frame.function as usize].file.as_ref());
+        let names = functions.iter().map(|function| &function.name);
+        files.chain(names).for_each(|text| task::claim(task::BLOCK_BYTES + escaped_bytes(text)));
         Ok(Self {
             profile,
             sample: declare("ruby_sample")?,
