@@ -127,6 +127,53 @@ RSpec.describe "A watched method" do
     expect([first.new.work(1, 2), Patched.new.work, captures.size]).to eq([[1, 2], :reloaded, 2])
   end
 
+  it "is left alone, with the reason, once it calls super from a module that a class has twice" do
+    define("module Audit; def save = [*super, :audit]; end; class Base; def save = []; end")
+    define("class Record < Base; end; class Order < Record; include Audit; end")
+    watch("Audit#save")
+    Order.new.save
+    Record.include(Audit)
+    expect([Order.new.save, names]).to eq([%i[audit audit], ["Audit#save"]])
+    expect(logged).to match([/cannot watch Audit#save: it calls super, and a class has its module twice/])
+  end
+
+  it "is only reported for the class that the pattern names, which still follows its parent" do
+    define("class Parent; def work = 1; end; class Heir < Parent; end; class List < Array; end")
+    watch("Heir#work", "List#sort")
+    define("class Parent; remove_method :work; def work = 2; end")
+    expect([Parent.new.work, [2, 1].sort, names]).to eq([2, [1, 2], []])
+    expect([Heir.new.work, List[2, 1].sort, Heir.instance_methods(false)]).to eq([2, [1, 2], []])
+    expect(names).to eq(%w[Heir#work List#sort])
+  end
+
+  it "asks its receiver nothing, and can be bound to any object if it is a module's" do
+    define(<<~RUBY)
+      module Nosy
+        def respond_to?(*) = raise("asked")
+        def respond_to_missing?(*) = true
+        def work = 1
+      end
+    RUBY
+    watch("Nosy#*")
+    expect([Object.new.extend(Nosy).work, Nosy.instance_method(:work).bind_call(BasicObject.new)]).to eq([1, 1])
+  end
+
+  it "may be any operator" do
+    operators = %i[[] []= + - * / % ** +@ -@ ~ ! == != === =~ !~ < <= > >= <=> << >> & | ^ `]
+    define("class Sums; #{operators.map { "def #{_1}(*); #{_1.inspect}; end" }.join("\n")}; end")
+    watch("Sums#*")
+    expect([operators.map { Sums.new.send(_1) }, names]).to eq([operators, operators.map { "Sums##{_1}" }])
+  end
+
+  it "takes no machine stack for recursion" do
+    env = { "RUBY_THREAD_VM_STACK_SIZE" => (16 << 20).to_s, "RUBY_THREAD_MACHINE_STACK_SIZE" => (1 << 20).to_s }
+    expect(answer_of(<<~RUBY, env:)).to eq(:bottom)
+      class Deep; def down(depth, step = 1) = depth.zero? ? :bottom : down(depth - step); end
+      Profiler.watch("Deep#down", slower_than: 60)
+      answer Thread.new { Deep.new.down(50_000) }.value
+    RUBY
+  end
+
   it "lets go of a stopped watch and its callback, though YJIT keeps the wrapper", :yjit do
     expect(answer_of(<<~RUBY, flags: %w[--yjit --yjit-call-threshold=1])).to be < 5
       class Job; def work = 1; end

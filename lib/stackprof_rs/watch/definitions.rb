@@ -1,91 +1,127 @@
 # frozen_string_literal: true
 
-require_relative "hooks"
 require_relative "sites"
 
 module StackprofRs
   class Watch
-    # Follows the modules that running watches name, from their first method to their last.
+    # Follows the program's definitions for the running watches, one thread at a time and with interrupts held back.
     module Definitions
-      BUSY = :stackprof_rs_wrapping
+      LOCK = Mutex.new
+      UNINTERRUPTED = { Object => :never }.freeze
 
-      @terms = [].freeze
+      @sites = Sites.new([])
 
       class << self
         def add(terms)
-          patterns = terms.patterns
-          return if patterns.empty?
+          return if terms.patterns.empty?
 
-          @terms = [*@terms, terms].freeze
-          Hooks.install
-          report_at_exit
-          names = refresh_all(patterns)
+          exclusively do
+            Hooks.install
+            report_at_exit
+            serve([*running, terms])
+          end
           # Its class is here, so such a pattern is more likely wrong than early.
-          patterns.each { |pattern| pattern.report_if_unmatched if names.any? { pattern.names?(_1) } }
+          names = selection.holders.filter_map { selection.name_of(_1) }
+          terms.patterns.each { |pattern| pattern.report_if_unmatched if names.any? { pattern.names?(_1) } }
         end
 
         def remove(terms)
           return if terms.patterns.empty?
 
-          @terms = @terms.reject { |running| running.equal?(terms) }.freeze
-          refresh_all(terms.patterns)
+          exclusively { serve(running.reject { _1.equal?(terms) }) }
           terms.patterns.each(&:report_if_unmatched)
         end
 
-        def busy? = Thread.current[BUSY] == true
+        # Whether the change that a hook hears of is ours.
+        def busy? = Native.home_ractor? && LOCK.owned?
 
-        def changed(owner, method_name = nil)
-          name = listening? && name_of(owner)
-          refresh(owner, name, method_name) if name && wanted?(name)
+        def appeared(owner)
+          return unless listening? && Reflection.kind?(owner, Module)
+
+          exclusively { @sites.introduce(owner) } if selection.new?(owner)
         end
 
         def named(namespace, constant)
-          return unless listening? && wanted?("#{name_of(namespace)}::#{constant}".delete_prefix("Object::"))
+          return unless listening? && running.any?
+          return unless selection.owner?("#{selection.name_of(namespace)}::#{constant}".delete_prefix("Object::"))
 
-          value = Reflection.loaded_constant(namespace, constant)
-          changed(value) if Reflection.kind?(value, Module)
+          appeared(Reflection.loaded_constant(namespace, constant))
         rescue NameError, EncodingError
           nil
         end
 
+        def method_changed(owner, name, hook)
+          return if !listening? || Reflection.half_copied?(owner)
+
+          appeared(owner)
+          holder = hook.start_with?("singleton") ? Reflection.singleton_of(owner) : owner
+          exclusively { @sites.follow_below(holder) } if Hooks::NAMES.include?(name)
+          added = hook.end_with?("added")
+          exclusively { @sites.changed(holder, name, added:) } if @sites.concerned?(holder, name)
+        end
+
+        # An interrupt between the block and the refresh could leave a wrapper in a repeated module.
+        def mixing(mixin, target, singleton:)
+          return yield unless listening? && running.any?
+
+          Thread.handle_interrupt(UNINTERRUPTED) do
+            result = yield
+            appeared(target)
+            exclusively { @sites.refresh_mixed(mixin, singleton ? Reflection.singleton_of(target) : target) }
+            result
+          end
+        end
+
+        # Lets the block work on the original methods of the module, or on those of the given names.
+        def unwrapped(owner, names = nil)
+          return yield unless listening? && (places = wrapped(owner, names)).any?
+
+          Thread.handle_interrupt(UNINTERRUPTED) do
+            exclusively { places.each { @sites.retire(*_1) } }
+            yield
+          ensure
+            exclusively { places.each { @sites.refresh(*_1) } }
+          end
+        end
+
+        def flagged
+          outdated = listening? ? Site.active.select(&:outdated?) : []
+          exclusively { outdated.each { @sites.refresh(_1.holder, _1.name) } } if outdated.any?
+        end
+
         private
 
-        def listening? = Native.home_ractor? && !@terms.empty? && !busy?
+        def selection = @sites.selection
 
-        def wanted?(name) = @terms.any? { |terms| terms.patterns.any? { |pattern| pattern.owner?(name) } }
+        def running = selection.terms
 
-        def named?(name) = @terms.any? { |terms| terms.patterns.any? { |pattern| pattern.names?(name) } }
+        # A wrapper that the program has kept may be put back at any time, also after the last watch.
+        def listening? = Native.home_ractor? && (running.any? || Site.any?) && !LOCK.owned?
 
-        def name_of(owner)
-          name = Reflection.ask(owner, :name)
-          name unless name.nil? || name.start_with?("StackprofRs::", "#") || name == "StackprofRs"
+        def serve(terms) = (@sites = Sites.new(terms)).refresh_everything
+
+        def wrapped(owner, names)
+          holders = names ? [owner] : [owner, Reflection.singleton_of(owner)]
+          sites = Site.active.select { |site| holders.any? { _1.equal?(site.holder) } }
+          sites.map { [_1.holder, _1.name] }.select { |_, name| names.nil? || names.intersect?([name, name.name]) }
         end
 
         def report_at_exit
-          @report_at_exit ||= at_exit { @terms.flat_map(&:patterns).each(&:report_if_unmatched) }
+          @report_at_exit ||= at_exit { running.flat_map(&:patterns).each(&:report_if_unmatched) }
         end
 
-        # Returns the names of the modules that match.
-        def refresh_all(patterns)
-          ObjectSpace.each_object(Module).to_a.filter_map do |owner|
-            name = name_of(owner)
-            name.tap { refresh(owner, name, nil) } if name && patterns.any? { |pattern| pattern.owner?(name) }
-          end
-        end
+        # A trap handler may not wait for a Mutex, but may try it. The logger is the program's, and runs outside it.
+        def exclusively
+          return yield if LOCK.owned?
 
-        def refresh(owner, name, method_name)
-          Thread.current[BUSY] = true
-          return if Reflection.ask(owner, :frozen?)
-
-          singleton = Reflection.ask(owner, :singleton_class)
-          Hooks.follow(singleton) if Hooks.overridden?(singleton) || named?(name)
-          { owner => "#{name}#", singleton => "#{name}." }.each do |holder, prefix|
-            Sites.of(holder, prefix).refresh(@terms, method_name) { Hooks.follow(singleton) }
+          troubles = Thread.handle_interrupt(UNINTERRUPTED) do
+            Thread.pass until LOCK.try_lock
+            yield
+            @sites.take_troubles
+          ensure
+            LOCK.unlock if LOCK.owned?
           end
-        rescue StandardError, ScriptError => e
-          Log.exception("cannot watch the methods of #{name}", e)
-        ensure
-          Thread.current[BUSY] = nil
+          troubles.each { Log.error(_1) }
         end
       end
     end

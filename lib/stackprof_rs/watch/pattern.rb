@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "reflection"
+require_relative "code"
 
 module StackprofRs
   class Watch
@@ -9,10 +9,12 @@ module StackprofRs
       CONSTANT = /[[:upper:]*][[:word:]*]*/
       FORM = /\A(?:::)?(?<owner>#{CONSTANT}(?:::#{CONSTANT})*)(?<kind>[#.])(?<name>[^\s#.]+)\z/
       # C methods that read or write their caller's frame, which would be the wrapper's, or that wrappers use.
-      UNWRAPPABLE = %i[__callee__ __dir__ __id__ __method__ __send__ autoload autoload? bind_call binding block_given?
-                       caller caller_locations class_eval eval gets grep grep_v instance_eval lambda local_variables
-                       module_eval module_function nesting object_id private proc protected public readline refine
-                       require_relative send using].freeze
+      UNWRAPPABLE = %i[__callee__ __dir__ __method__ autoload autoload? bind_call binding block_given? caller
+                       caller_locations class_eval eval gets grep grep_v instance_eval lambda local_variables
+                       module_eval module_function nesting private proc protected public readline refine
+                       require_relative ruby2_keywords_hash? send using].freeze
+      # Ruby warns whenever one of these is defined or removed.
+      RESERVED = %i[__id__ __send__ object_id].freeze
       SETTERS_OF_LAST_MATCH = [String, Symbol, Regexp, Regexp.singleton_class].freeze
 
       attr_accessor :matched
@@ -40,11 +42,17 @@ module StackprofRs
       def name?(name) = @name_form.match?(name)
 
       # Whether it matches a method whose prefix it matches.
-      def site?(site)
-        return false unless name?(site.name) && (!site.inherited? || inherits?(site.original))
+      def method?(name, method, inherited:)
+        return false if !name?(name) || RESERVED.include?(name) || (inherited && !inherits?(method))
 
-        !Reflection.core?(site.original) || (one_owner? && harmless?(site))
+        !Code.core?(method) || (one_owner? && harmless?(name, method))
       end
+
+      # Whether it matches inherited methods too.
+      def inheriting? = one_owner? && @name != "*"
+
+      # The log has a better reason than its spelling.
+      def explained = @reported = true
 
       def report_if_unmatched
         return if matched || @reported
@@ -58,9 +66,9 @@ module StackprofRs
 
       def one_owner? = !@owner.include?("*")
 
-      def inherits?(method) = one_owner? && @name != "*" && !Object.singleton_class.ancestors.include?(method.owner)
+      def inherits?(method) = inheriting? && !Object.singleton_class.ancestors.include?(method.owner)
 
-      def harmless?(site) = !UNWRAPPABLE.include?(site.name) && !SETTERS_OF_LAST_MATCH.include?(site.holder)
+      def harmless?(name, method) = !UNWRAPPABLE.include?(name) && !SETTERS_OF_LAST_MATCH.include?(method.owner)
     end
     private_constant :Pattern
   end

@@ -1,85 +1,92 @@
 # frozen_string_literal: true
 
+require_relative "code"
+require_relative "reflection"
+require_relative "signature"
+
 module StackprofRs
   class Watch
-    # Writes the method that stands in for a watched one. Profiles leave out frames from this file, by its name.
+    # The method that stands in for a watched one, in a module of its own that holds its constants.
     #
-    # It is source code, so that it has the original's arity and YJIT compiles it, and it reaches the original with a
-    # plain call, so that recursion takes no machine stack.
-    module Wrapper
-      class << self
-        # Gives an UnboundMethod. `hidden` is the original's new name, or nil if the method is inherited.
-        def build(site, hidden, terms)
-          original = site.original
-          carrier = Module.new
-          carrier.const_set(:SITE, site)
-          parameters, arguments = hidden ? signature(original.parameters) : [%w[*rest]] * 2
-          call = hidden ? call_of(original, hidden, [*arguments, "&__block"].join(", ")) : "super(*rest, &__block)"
-          body = terms.one? && !terms.first.counts ? quick_body(call, terms.first) : general_body(call)
-          define(carrier, site.name, parameters, body)
-        end
+    # It is source code, so that it has the original's parameters and YJIT compiles it, and it reaches the original with
+    # a plain call, so that recursion takes no machine stack.
+    class Wrapper < Module
+      # Profiles leave out frames from this file, by the end of its name, and `warn(uplevel:)` does by its beginning.
+      FILE = "<internal:#{__FILE__}".freeze
+      # What `def` can name, and is not a name of ours.
+      NAME = /\A:(?!["@$]|__stackprof_rs_)/
 
-        def of?(name, method) = method.source_location&.first == __FILE__ && method.original_name == name
+      # `retired` is true once the original is no longer under its hidden name. Any Ractor may read it.
+      attr_accessor :retired
+      attr_reader :definition
 
-        private
+      # `hidden` is the original's new name, or nil if `super` reaches it.
+      def initialize(site, hidden)
+        super()
+        @retired = false
+        const_set(:SITE, site)
+        const_set(:WRAPPER, self)
+        # The wrapper of an alias tells the same original name.
+        name = [(site.original.original_name if hidden), site.name].find { _1 && NAME.match?(_1.inspect) }
+        write(name, Signature.new(site.original), site, hidden)
+        @definition = instance_method(name)
+        # Also marks it as one that may be redefined without a warning.
+        @alias = instance_method(alias_method(:__stackprof_rs_alias, name))
+      end
 
-        def define(carrier, name, parameters, body)
-          carrier.module_eval(<<~RUBY, __FILE__, __LINE__ + 1)
-            def #{name}(#{[*parameters, "&__block"].join(", ")}); #{body.tr("\n", ";")} end # def work(job, &__block); ... end
-          RUBY
-          carrier.send(:ruby2_keywords, name) if parameters.last == "*rest"
-          # Marks it as one that may be redefined without a warning.
-          carrier.alias_method(name, name)
-          carrier.instance_method(name)
-        end
+      # Whether the method has this wrapper's definition. One made of its `Method#to_proc` only has its code.
+      def copy?(method) = method.hash == @definition.hash || alias?(method)
 
-        # Optional parameters are gathered, so that the original still sees which were given.
-        def signature(parameters)
-          positional = required_names(parameters)
-          positional << "*rest" if parameters.assoc(:opt) || parameters.assoc(:rest)
-          arguments = positional + keywords(parameters)
-          [parameters.assoc(:nokey) ? [*arguments, "**nil"] : arguments, arguments]
-        end
+      # Ruby marks some aliases as such, and all aliases of a module's methods.
+      def alias?(method) = method.hash == @alias.hash
 
-        def keywords(parameters)
-          given = parameters.select { |kind, _| %i[keyreq key keyrest].include?(kind) }
-          # `...` and `ruby2_keywords` are reported as taking keywords, but pass them on among the rest.
-          return [] if given == [%i[keyrest **]] && parameters.assoc(:rest)
+      private
 
-          required, optional = given.partition { |kind, _| kind == :keyreq }
-          required.map { |_, name| "#{name}:" } + (optional.empty? ? [] : ["**__options"])
-        end
+      def write(name, signature, site, hidden)
+        call = hidden ? call_of(site, signature, hidden) : signature.call { "super(#{_1})" }
+        use = site.uses.first
+        body = site.uses.one? && !use.terms.counts ? quick_body(call, use) : general_body(call)
+        source = ["def #{name}(#{signature.declaration})", signature.preparation, body, "end"].join("\n")
+        module_eval(source, FILE, 1)
+        ruby2_keywords(name) if signature.ruby2_keywords?
+      end
 
-        def required_names(parameters)
-          names = parameters.select { |kind, _| kind == :req }.map { |_, name| name.to_s }
-          usable = names.all?(/\A(?!rest\z)[a-z]\w*\z/)
-          usable ? names : Array.new(names.size) { |index| "__argument#{index}" }
-        end
+      def call_of(site, signature, hidden)
+        unreachable = hidden_name_fails(site).join(" || ")
+        signature.call { "(#{unreachable} ? SITE.original.bind_call(self, #{_1}) : #{hidden}(#{_1}))" }
+      end
 
-        # A copy of the wrapper can end up where the hidden name is not, and an alias would change `__callee__`.
-        def call_of(original, hidden, arguments)
-          bound = "SITE.original.bind_call(self, #{arguments})"
-          return bound if RubyVM::InstructionSequence.of(original)&.disasm&.b&.include?("__callee__")
+      # The hidden name changes `__callee__`, and a module's method can be bound to an object that lacks it, but other
+      # Ractors have no other way to the original. `defined?` would call the program's `respond_to?`.
+      def hidden_name_fails(site)
+        return ["Native.home_ractor?"] if Code.asks_callee?(site.original)
 
-          "(defined?(#{hidden}) ? #{hidden}(#{arguments}) : #{bound})"
-        end
+        stranger = "(Native.home_ractor? && !Reflection.instance?(self, SITE.holder))"
+        [*(stranger unless Reflection.kind?(site.holder, Class)), "WRAPPER.retired"]
+      end
 
-        # What `Watch#around` does, without the block.
-        def quick_body(call, terms)
-          <<~RUBY
-            __scope = Native.free_scope(#{terms.id}) or return #{call}
+      # What `Watch#around` does, without the block. The outer `ensure` is for an interrupt as the inner one begins.
+      def quick_body(call, use)
+        leave = "Native.leave(__watch_scope, #{use.terms.id}, #{use.terms.slower_than_ns})"
+        <<~RUBY
+          __watch_scope = Native.free_scope(#{use.terms.id})
+          return #{call} unless __watch_scope#{" && SITE.uses[0].for?(self)" if use.inherited?}
+          begin
             begin
-              Native.enter(__scope, #{terms.id})
+              Native.enter(__watch_scope, #{use.terms.id})
               #{call}
             ensure
-              __slow = Native.leave(__scope, #{terms.id}, #{terms.slower_than_ns})
-              SITE.report(#{terms.id}, __slow) if __slow
+              __watch_slow = #{leave}
+              __watch_scope = nil
+              SITE.uses[0].report(__watch_slow) if __watch_slow
             end
-          RUBY
-        end
-
-        def general_body(call) = "Native.home_ractor? ? SITE.around { #{call} } : #{call}\n"
+          ensure
+            #{leave} if __watch_scope
+          end
+        RUBY
       end
+
+      def general_body(call) = "Native.home_ractor? ? SITE.around(self) { #{call} } : #{call}"
     end
     private_constant :Wrapper
   end
