@@ -7,6 +7,7 @@ require "tmpdir"
 require "zlib"
 
 require_relative "support/go_pprof"
+require_relative "support/missing_packages"
 require_relative "support/rack_stack"
 require_relative "support/stolen_time"
 require_relative "support/subprocess"
@@ -17,7 +18,8 @@ ROOT = File.expand_path("..", __dir__)
 
 RSpec.configure do |config|
   config.disable_monkey_patching!
-  [GoPprof, StolenTime, Subprocess, Work].each { |support| config.include(support) }
+  config.fail_if_no_examples = true
+  [GoPprof, MissingPackages, StolenTime, Subprocess, Work].each { |support| config.include(support) }
   config.define_derived_metadata { |metadata| metadata[:aggregate_failures] = true }
 
   config.around(:example, :in_folder) do |example|

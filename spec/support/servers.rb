@@ -6,8 +6,10 @@ require "socket"
 # Real servers on loopback, for as long as a block runs.
 module Servers
   def skip_without(*features)
-    Servers.trials[features] ||= run_command(RbConfig.ruby, "-rlogger", "-e", "ARGV.each { require _1 }", *features)
-    skip "this Ruby cannot load all of #{features.join(", ")}" unless Servers.trials[features].status.success?
+    script = "ARGV.each { |feature| answer(feature); require feature }"
+    trial = Servers.trials[features] ||=
+      run_command(RbConfig.ruby, "-rlogger", "-r#{__dir__}/prelude", "-e", script, *features)
+    skip "this Ruby cannot load #{trial.value}" unless trial.status.success?
   end
 
   def self.trials = @trials ||= {}
