@@ -3,7 +3,7 @@
 require_relative "record/programs"
 require_relative "support/ingest_server"
 
-RSpec.describe "The manual", :any_ruby, :in_folder, :untimed do
+RSpec.describe "The manual", :any_ruby, :in_folder do
   pages = Dir.glob("{README.md,docs/*.md}", base: ROOT).to_h { [_1, File.read("#{ROOT}/#{_1}", encoding: "UTF-8")] }
   blocks = ->(text, language) { text.scan(/^ *```#{language}\n(.*?)^ *```/m).flatten }
   # Commands that need a server, a display or a file of the reader's, and those that other specs run.
@@ -57,7 +57,7 @@ RSpec.describe "The manual", :any_ruby, :in_folder, :untimed do
     commands = blocks.call(text, "sh").flat_map(&:lines).map(&:strip).grep_v(elsewhere).reject(&attaching)
     next if commands.empty?
 
-    it "has commands that run: #{page}" do
+    it "has commands that run: #{page}", exhaustive: page != "README.md" do
       prepare_files
       commands.reject { obstacle(_1) }.each do |command|
         path = [Dir.pwd, File.dirname(RbConfig.ruby), ENV.fetch("PATH")].join(":")

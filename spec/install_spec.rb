@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Installing the gem outside the checkout", :in_folder, :install do
+RSpec.describe "Installing the gem outside the checkout", :any_ruby, :in_folder do
   let(:program) { "def work = 3_000_000.times { _1 * 2 }; work" }
   let(:home) { File.expand_path("gem home") }
   let(:env) do
@@ -37,7 +37,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     File.write(".cargo/config.toml", tables.map { "[#{_1}]\nopt-level = 0\ndebug = false\n" }.join)
   end
 
-  it "works from a built .gem, and leaves no build folder" do
+  it "works from a built .gem, and leaves no build folder", :exhaustive do
     skip_optimizing("profile.release")
     install_built_gem
     succeed(RbConfig.ruby, "#{home}/bin/stackprof-rs", "run", "--", "ruby", "-e", program)
@@ -48,7 +48,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     expect(Dir.glob("**/target", base: home)).to be_empty
   end
 
-  it "works from a git URL through Bundler" do
+  it "works from a git URL through Bundler", :exhaustive do
     files = Dir.chdir(ROOT) { Gem::Specification.load("stackprof_rs.gemspec").files + ["stackprof_rs.gemspec"] }
     Dir.mkdir("source")
     files.each { |file| FileUtils.install("#{ROOT}/#{file}", FileUtils.mkdir_p(File.dirname("source/#{file}")).first) }
@@ -67,7 +67,7 @@ RSpec.describe "Installing the gem outside the checkout", :in_folder, :install d
     %w[run.pb.gz api.pb.gz].each { |path| expect(Profiler::Profile.read(path).to_s).to include("Object#work") }
   end
 
-  it "works from a platform gem, with no cargo or compiler on the PATH", :platform_gem do
+  it "works from a platform gem, with no cargo or compiler on the PATH", :exhaustive do
     target = File.expand_path(ENV.fetch("CARGO_TARGET_DIR", "target"), ROOT)
     succeed(RbConfig.ruby, "-e", 'load Gem.bin_path("rake", "rake")', "gem:native",
             env: env.merge("CARGO_TARGET_DIR" => target, "OUT" => Dir.pwd), chdir: ROOT)

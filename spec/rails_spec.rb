@@ -25,7 +25,7 @@ RSpec.describe "The example Rails app under Puma", :in_folder do
     end
   end
 
-  it "gives a true profile that go tool pprof opens" do
+  it "gives a true profile that go tool pprof opens", :exhaustive do
     path = File.expand_path("app.pb.gz")
     outcome, cpu = serve(RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", "run", "-o", path, "--")
     expect(outcome.err).to include("wrote")

@@ -1,6 +1,11 @@
 # frozen_string_literal: true
 
 RSpec.describe "Where a thread's time is billed" do
+  def profile_and_value(script)
+    pprof, value = answer_of("profile = Profiler.profile do\n#{script}\nend\nanswer [profile.to_pprof, profile.value]")
+    [parse(pprof), value]
+  end
+
   { "spin_with_gvl" => "running", "spin_without_gvl" => "native" }.each do |call, state|
     it "gives one long C call its full time, on its own frame, as #{state}" do
       profile = profile_of("Profiler.profile { burn(0.2); Probe.#{call}(400); burn(0.2) }")
@@ -9,27 +14,25 @@ RSpec.describe "Where a thread's time is billed" do
   end
 
   it "gives a C call that blocks while holding the GVL its full time, on its own frame" do
-    profile = profile_of("Profiler.profile { burn(0.1); Probe.block_with_gvl(0.6); burn(0.1) }")
-    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_within(0.1).of(0.6)
+    profile, took = profile_and_value("burn(0.1); wall_time_of { Probe.block_with_gvl(0.6) }.tap { burn(0.1) }")
+    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_between(0.5, took + 0.1)
     expect(seconds_of(profile, :cpu, leaf: "Probe.block_with_gvl")).to be < 0.02
   end
 
   it "does not bill time that was lost with the GVL to the next call without it", :gvl do
-    lost, pprof = answer_of(<<~RUBY)
-      profile = Profiler.profile do
-        Probe.block_with_gvl(0.2)
-        before = wall_now - cpu_now
-        Probe.spin_without_gvl(200)
-        wall_now - cpu_now - before
-      end
-      answer [profile.value, profile.to_pprof]
+    profile, lost = profile_and_value(<<~RUBY)
+      Probe.block_with_gvl(0.2)
+      before = wall_now - cpu_now
+      Probe.spin_without_gvl(200)
+      wall_now - cpu_now - before
     RUBY
-    expect(seconds_of(parse(pprof), :wall, leaf: "Probe.spin_without_gvl", state: "blocked")).to be < lost + 0.02
+    expect(seconds_of(profile, :wall, leaf: "Probe.spin_without_gvl", state: "blocked")).to be < lost + 0.02
   end
 
   it "finds many short calls that block while holding the GVL" do
-    profile = profile_of("Profiler.profile { 200.times { burn(0.003); Probe.block_with_gvl(0.005) } }")
-    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_between(0.7, 1.6)
+    profile, took = profile_and_value("Array.new(200) { burn(0.003); wall_time_of { Probe.block_with_gvl(0.005) } }")
+    expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked"))
+      .to be_between(0.7, 1.5 * took.sum)
   end
 
   context "when one thread sleeps and two compute" do
@@ -67,11 +70,7 @@ RSpec.describe "Where a thread's time is billed" do
 
   it "adds up waits that are shorter than the period", :gvl do
     profile = Profiler.profile(frequency: 99) do
-      Array.new(1000) do
-        began = wall_now
-        sleep 0.0005
-        wall_now - began
-      end.sum
+      Array.new(1000) { wall_time_of { sleep 0.0005 } }.sum
     end
     expect(seconds_of(profile, :wall, leaf: "Kernel#sleep")).to be_within(10).percent_of(profile.value)
   end
@@ -97,9 +96,7 @@ RSpec.describe "Where a thread's time is billed" do
 
   def timed_pass
     count_to(5000)
-    began = wall_now
-    Thread.pass
-    wall_now - began
+    wall_time_of { Thread.pass }
   end
 
   it "does not call quick system calls blocked" do

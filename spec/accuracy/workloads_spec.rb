@@ -3,7 +3,7 @@
 # The margins are ones that a noisy machine meets. `rake bench ONLY=accuracy` reports the errors themselves.
 RSpec.describe "Shares and totals against the OS clocks" do
   def errors_of(name, before: "", flags: [], **options)
-    answer_of(<<~RUBY, flags:).tap { skip_if_time_was_stolen }
+    answer_of(<<~RUBY, flags:)
       require #{File.join(ROOT, "bench/workloads").dump}
       #{before}
       result = Workload.measure(:#{name}, **#{options})
@@ -11,22 +11,21 @@ RSpec.describe "Shares and totals against the OS clocks" do
     RUBY
   end
 
+  # Time that a hypervisor takes is in no CPU sample, so it can move a share of wall time by as much.
+  def expect_true_shares(name, points:, cpu_seconds: 2, **options)
+    errors = errors_of(name, cpu_seconds:, **options)
+    expect(errors).to match(shares: all(be < points + (100 * stolen_seconds / cpu_seconds)), totals: all(be < 3))
+  end
+
   %i[split half_asleep long_sort zlib_beside_ruby garbage fibers syscalls].each do |name|
-    it "hold for #{name}", :perf do
-      expect(errors_of(name, cpu_seconds: 2)).to match(shares: all(be < 6), totals: all(be < 3))
-    end
+    it("hold for #{name}", :perf, exhaustive: name != :split) { expect_true_shares(name, points: 6) }
   end
 
-  it "hold with YJIT on", :perf, :yjit do
-    expect(errors_of(:split, cpu_seconds: 2, flags: ["--yjit"])).to match(shares: all(be < 6), totals: all(be < 3))
+  it("hold with YJIT on", :exhaustive, :perf, :yjit) { expect_true_shares(:split, points: 6, flags: ["--yjit"]) }
+
+  it "hold when the timer is slower than asked", :exhaustive do
+    expect_true_shares(:split, points: 8, cpu_seconds: 4, before: "Probe.deny_perf")
   end
 
-  it "hold when the timer is slower than asked" do
-    errors = errors_of(:split, cpu_seconds: 4, before: "Probe.deny_perf")
-    expect(errors).to match(shares: all(be < 8), totals: all(be < 3))
-  end
-
-  it "hold roughly without signals" do
-    expect(errors_of(:half_asleep, cpu_seconds: 1, signals: false)).to match(shares: all(be < 12), totals: all(be < 3))
-  end
+  it("hold roughly without signals") { expect_true_shares(:half_asleep, points: 12, cpu_seconds: 1, signals: false) }
 end

@@ -34,9 +34,9 @@ RSpec.describe StackprofRs do
     expect(outcome.out.split).to eq(%w[3 nil [false] [StackprofRs::UnsupportedError] []])
   end
 
-  it "refuses an extension that was built for another Ruby" do
+  it "refuses an extension that was built for another Ruby", :exhaustive do
     other = Dir["#{ROOT}/lib/stackprof_rs/*/stackprof_rs.so"].grep_v(%r{/#{RUBY_VERSION[/\d+\.\d+/]}/}).first
-    skip "the extension is built for one Ruby only" unless other
+    skip "an extension for a second Ruby is not installed in lib/" unless other
 
     expect(plain_ruby("require #{other.dump}").err).to match(/was built for Ruby|incompatible|undefined symbol/)
   end

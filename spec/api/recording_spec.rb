@@ -3,10 +3,11 @@
 RSpec.describe "Recordings" do
   describe "Profiler.profile" do
     it "returns the block's value in a profile of it" do
+      began = Time.now
       profile = Profiler.profile(metadata: { run: 7, tags: [:a, 1.5, nil], at: 1r }) { [first_job(0.2), :done].last }
       expect(profile).to have_attributes(value: :done, pid: Process.pid, metrics: %i[samples cpu wall])
       expect(profile.metadata).to eq(run: 7, tags: ["a", 1.5, nil], at: "1/1")
-      expect(profile.started_at + profile.duration).to be_within(1).of(Time.now)
+      expect(profile.started_at + profile.duration).to be_between(began + 0.19, Time.now + 0.01)
       expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.03).of(0.2)
       expect(profile.stats).to include(samples: profile.total(:samples), requested_frequency: 997,
                                        overhead_ns: be_positive)

@@ -5,6 +5,7 @@ import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { ROOT, launch, openPage } from "./browser.js";
@@ -34,10 +35,21 @@ test("the Firefox Profiler reads its own format and trace events", async (contex
   const ask = async (...args) =>
     (await promisify(execFile)(`${ROOT}/node_modules/.bin/profiler-cli`, args, { env })).stdout;
   const askJson = async (...args) => JSON.parse(await ask(...args, "--json"));
-  const inFile = async (file, thread, questions) => {
-    await ask("load", `${folder}/${file}`, "--symbol-server", `http://127.0.0.1:${symbols.address().port}`);
+  const infoOnceLoaded = async (tries = 300) => {
     try {
-      const threads = (await askJson("profile", "info", "--all")).processes.flatMap((process) => process.threads);
+      return await askJson("profile", "info", "--all");
+    } catch (error) {
+      if (tries === 0) throw error;
+      return setTimeout(200).then(() => infoOnceLoaded(tries - 1));
+    }
+  };
+  const inFile = async (file, thread, questions) => {
+    // `load` gives its daemon half a second to start. A daemon that is late goes on loading.
+    await ask("load", `${folder}/${file}`, "--symbol-server", `http://127.0.0.1:${symbols.address().port}`).catch(
+      (error) => assert.match(error.message, /did not become ready|started but cannot be reached/),
+    );
+    try {
+      const threads = (await infoOnceLoaded()).processes.flatMap((process) => process.threads);
       await ask("thread", "select", threads.find(({ name }) => name === thread).threadHandle);
       await questions(threads);
     } finally {

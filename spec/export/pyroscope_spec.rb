@@ -82,7 +82,7 @@ RSpec.describe "Profiler.continuous to Pyroscope", :any_ruby, :in_folder do
     revived&.close
   end
 
-  it "lets the program end while the server hangs" do
+  it "lets the program end while the server hangs", :exhaustive do
     server.script.push(:hang)
     outcome = run_ruby(<<~RUBY)
       at_exit { answer(wall_now - $ended) }

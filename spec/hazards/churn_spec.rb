@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "Heavy use" do
-  it "stays flat over 10,000 starts and stops beside busy threads", :untimed do
+  it "stays flat over 10,000 starts and stops beside busy threads", :exhaustive do
     before, after, growth = answer_of(<<~RUBY, env: { "STACKPROF_RS_SIGNAL" => "PWR" })
       2.times { Thread.new { loop { Probe.spin_without_gvl(1); sleep 0.001 } } }
       rounds = ->(count) { count.times { |round| Profiler.profile(frequency: 10_000) { Thread.pass if round % 10 == 0 } }; GC.start }
@@ -14,8 +14,9 @@ RSpec.describe "Heavy use" do
     expect(growth).to be < 8
   end
 
-  it "stays flat over 50,000 short threads, some killed, after the starting thread has ended", :untimed do
+  it "stays flat over 50,000 short threads, some killed, after the starting thread has ended", :exhaustive do
     before, after, growth, threads, shared = answer_of(<<~RUBY, time_limit: 300)
+      for_one_thread = Profiler.profile { kernel_resources[:timers] }.value
       recorder = Profiler::StackRecorder.new
       Thread.new { recorder.start(frequency: 997) }.join
       batch = lambda do |count|
@@ -25,7 +26,7 @@ RSpec.describe "Heavy use" do
           threads.first.kill.join
         end
         # A joined thread's native thread ends a moment later, and Ruby 3.1 tells nobody of a killed one.
-        sleep 0.3
+        eventually { kernel_resources[:timers] <= for_one_thread }
         recorder.serialize!.tap { GC.start }
       end
       batch.call(5000)
@@ -42,7 +43,7 @@ RSpec.describe "Heavy use" do
     expect(shared).to be_positive
   end
 
-  it "stays flat over 1,000 windows whose code and labels never repeat", :untimed do
+  it "stays flat over 1,000 windows whose code and labels never repeat", :exhaustive do
     growth = answer_of(<<~'RUBY')
       recorder = Profiler::StackRecorder.new.start(frequency: 10_000)
       windows = lambda do |count|
@@ -63,21 +64,22 @@ RSpec.describe "Heavy use" do
     traps, files = answer_of(<<~'RUBY')
       recorder = Profiler::StackRecorder.new.start(frequency: 10_000)
       traps = 0
+      # The next signal waits for the last handler's end, or else slow handlers would leave the program no turn.
+      sender = IO.popen("while read -r line; do sleep 0.003; kill -USR1 #{$$}; done", "w")
       trap("USR1") do
         parse(recorder.serialize!)
         recorder.clear
         recorder.stop.start(frequency: 10_000)
         Profiler.start(out: "trap#{traps % 2}.pb.gz")
         Profiler.stop
-        traps += 1
+        sender.syswrite("\n") if (traps += 1) < 100
       end
-      sender = spawn("while kill -USR1 #{$$}; do sleep 0.005; done", err: File::NULL)
+      sender.syswrite("\n")
       Profiler.profile { recorder.serialize! } while traps < 100
-      trap("USR1", "IGNORE")
-      Process.kill("KILL", sender)
+      sender.close
       answer [traps, Dir["*"].map { Profiler::Profile.read(_1).metrics }]
     RUBY
-    expect(traps).to be >= 100
+    expect(traps).to eq(100)
     expect(files).to eq([%i[samples cpu wall]] * 2)
   end
 
@@ -110,7 +112,9 @@ RSpec.describe "Heavy use" do
   it "backs off when a sample costs more than the interval, and reports the rate reached", :perf do
     profile = profile_of("Profiler.profile(frequency: 10_000) { descend(8000) { first_job(0.5) } }")
     expect(profile.stats[:frequency]).to be_between(50, 5000)
-    expect(profile.stats[:overhead_ns]).to be < 0.3 * profile.total(:cpu)
+    # Samples are timed by the wall clock, so one that is preempted also counts its wait for a CPU.
+    preempted = profile.total(:wall) - profile.total(:cpu)
+    expect(profile.stats[:overhead_ns]).to be < (0.3 * profile.total(:cpu)) + preempted
     expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.05).of(0.5)
   end
 end

@@ -2,11 +2,11 @@
 
 require_relative "../support/mixed_stacks"
 
-RSpec.describe "Native sampling", :in_folder, :untimed do
+RSpec.describe "Native sampling", :in_folder do
   include MixedStacks
 
-  it "survives dlopen, C++ exceptions, malloc and forks in several threads", :any_ruby do
-    skip "no C++ compiler is installed" unless system("c++ --version", out: File::NULL)
+  it "survives dlopen, C++ exceptions, malloc and forks in several threads", :exhaustive, :any_ruby do
+    skip "a C++ compiler is not installed" unless system("c++ --version", out: File::NULL)
     File.write("guest.cc", <<~CPP)
       namespace guest { [[gnu::noinline]] void fail(int size) { throw new char[size]; } }
       extern "C" void visit() {

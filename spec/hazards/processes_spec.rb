@@ -8,7 +8,8 @@ RSpec.describe "Processes under the sampler", :in_folder do
     plain = run_ruby("exec 'sh', '-c', #{program.dump}")
     profiled = run_ruby(<<~RUBY, env: { "STACKPROF_RS_SIGNAL" => "PWR" })
       Profiler.start(frequency: 10_000)
-      fork { sleep 0.5; exit! }
+      parent = Process.pid
+      fork { sleep 0.01 while Process.ppid == parent; exit! }
       burn(0.05)
       exec "sh", "-c", #{program.dump}
     RUBY
@@ -47,7 +48,7 @@ RSpec.describe "Processes under the sampler", :in_folder do
     end
   end
 
-  it "forks from any thread while others serialize" do
+  it "forks from any thread while others serialize", :exhaustive do
     statuses = answer_of(<<~RUBY)
       recorder = Profiler::StackRecorder.new.start(frequency: 10_000)
       2.times { Thread.new { loop { recorder.serialize!; Thread.pass } } }

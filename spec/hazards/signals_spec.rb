@@ -25,8 +25,9 @@ RSpec.describe "Sharing signals and descriptors with the program" do
   it "never wakes an idle thread" do
     switches = answer_of(<<~'RUBY')
       idle = Array.new(10) { asleep(Thread.new { Queue.new.pop }) }
-      sleep 0.3
-      count = -> { idle.sum { |thread| File.read("/proc/self/task/#{thread.native_thread_id}/status").scan(/ctxt_switches:\s+(\d+)/).sum { _1[0].to_i } } }
+      statuses = -> { idle.map { |thread| File.read("/proc/self/task/#{thread.native_thread_id}/status") } }
+      count = -> { statuses.call.join.scan(/ctxt_switches:\s+(\d+)/).sum { _1[0].to_i } }
+      eventually { count.call.then { |earlier| sleep(0.02) && statuses.call.all?(/^State:\s+S/) && count.call == earlier } }
       before = count.call
       Profiler.profile(frequency: 10_000) { burn(0.3) }
       answer count.call - before

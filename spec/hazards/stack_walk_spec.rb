@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "A tick at an unsafe moment" do
-  context "when one lands after every instruction", :untimed do
+  context "when one lands after every instruction" do
     before { skip "single-stepping is written for x86-64" unless RUBY_PLATFORM.start_with?("x86_64") }
 
     it "counts as lost while a block becomes a Proc" do
@@ -16,7 +16,7 @@ RSpec.describe "A tick at an unsafe moment" do
     end
 
     [[], %w[--yjit --yjit-call-threshold=1]].each do |flags|
-      it "survives calls, exceptions, fibers and sleeps #{flags.first}", yjit: flags.any? do
+      it "survives calls, exceptions, fibers and sleeps #{flags.first}", :exhaustive, yjit: flags.any? do
         profile = profile_of(<<~RUBY, flags:, time_limit: 300)
           class Odd
             define_method(:defined) { |number, key: 1| [number].map { _1 + key } }
@@ -38,7 +38,7 @@ RSpec.describe "A tick at an unsafe moment" do
     end
   end
 
-  it "survives Procs made in a tight loop, which crashes a bare rb_profile_frames", :untimed do
+  it "survives Procs made in a tight loop, which crashes a bare rb_profile_frames", :exhaustive do
     profile = profile_of(<<~RUBY)
       code = RubyVM::InstructionSequence.compile("class Body; 1.times { 1.times { proc {} } }; end")
       Profiler.profile(frequency: 10_000) { finish = cpu_now + 2; 1000.times { code.eval } while cpu_now < finish }
@@ -51,7 +51,8 @@ RSpec.describe "A tick at an unsafe moment" do
     "auto-compaction" => "auto_compact; GC.start(immediate_sweep: false); 100_000.times { +'' }",
     "GC.stress" => "GC.stress = true; 3.times { +'' }; GC.stress = false"
   }.each do |name, collect|
-    it "survives #{name} beside threads that are off the GVL, and keeps names right", :untimed do
+    it "survives #{name} beside threads that are off the GVL, and keeps names right",
+       exhaustive: name != "GC.compact" do
       profile = profile_of(<<~RUBY)
         Profiler.profile(frequency: 10_000) do
           Thread.new { loop { Probe.spin_without_gvl(2); sleep 0.001 } }

@@ -33,7 +33,7 @@ RSpec.describe "Ruby's other features under the sampler" do
 
   { "from the start" => [%w[--yjit --yjit-stats=quiet], ""], "later" => [[], "RubyVM::YJIT.enable(stats: :quiet)"] }
     .each do |name, (flags, enable)|
-    it "keeps a hot loop compiled with YJIT on #{name}", :untimed, :yjit do
+    it "keeps a hot loop compiled with YJIT on #{name}", :exhaustive, :yjit do
       skip "YJIT counts its exits from Ruby 3.3" if RUBY_VERSION < "3.3"
 
       exits, samples = answer_of(<<~RUBY, flags:)
@@ -85,7 +85,8 @@ RSpec.describe "Ruby's other features under the sampler" do
       tid = thread.native_thread_id
       raise "it had no timer" unless timers.call.include?(tid)
       thread.kill.join
-      sleep 1
+      # Ruby frees the stack when the native thread ends.
+      eventually { !timers.call.include?(tid) || !File.exist?("/proc/self/task/#{tid}") }
       answer timers.call & [tid]
     RUBY
     expect(left).to be_empty

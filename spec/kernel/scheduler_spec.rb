@@ -84,14 +84,19 @@ RSpec.describe "scheduler: true" do
     profile = profile_of(<<~RUBY)
       recording = Profiler.start(scheduler: true, frequency: 1)
       system("taskset", "-apc", File.read("/proc/self/stat").split[38], Process.pid.to_s, out: File::NULL)
+      # The sampler's thread, which empties the ring, then gets little of that CPU.
+      sampler = eventually { Dir["/proc/self/task/*"].find { File.read("\#{_1}/comm") == "stackprof_rs\\n" } }
+      system("chrt", "--idle", "--pid", "0", File.basename(sampler), exception: true)
       IO.popen("cat", "r+") do |echo|
-        deadline = wall_now + 0.3
-        echo.syswrite("x") && echo.sysread(1) while wall_now < deadline
+        eventually do
+          10_000.times { echo.syswrite("x") && echo.sysread(1) }
+          recording.snapshot.stats[:lost][:scheduler_ring_full]
+        end
       end
       sleep 0.2
       recording.stop
     RUBY
-    skip "this machine switches too slowly to fill the ring" unless profile.stats[:lost][:scheduler_ring_full]
+    expect(profile.stats[:lost]).to include(scheduler_ring_full: be_positive)
     expect(seconds_by_turn(profile).values.sum).to be < profile.duration
     expect(turns_of(profile).each_cons(2).map { |a, b| b.started_at - a.started_at - a.duration }).to all(be > -1e-6)
   end

@@ -2,7 +2,7 @@
 
 require_relative "recording"
 
-RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf, :untimed do
+RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
   include NativeRecording
 
   def refusal(status, cause) = [status, /\Astackprof-rs: .*#{cause}.*\n\z/, []]

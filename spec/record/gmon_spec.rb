@@ -32,7 +32,7 @@ RSpec.describe "stackprof-rs record --gmon", :any_ruby, :in_folder, :perf do
   end
 
   %w[even none].each do |split|
-    it "has a file for a shared object, split #{split}" do
+    it "has a file for a shared object, split #{split}", :exhaustive do
       outcome = recorded("-G", split, "-o", "out", "--", program("lives.c"), "plugins", plugin("alpha"))
       expect_true_split(outcome.out, stem(plugin("alpha")))
     end
@@ -53,10 +53,7 @@ RSpec.describe "stackprof-rs record --gmon", :any_ruby, :in_folder, :perf do
 
   it "loses nothing of a bucket past 65,535" do
     binary = program("lives.c")
-    outcome = recorded("-g", "-o", "out", "-e", "page-faults:period=1", "--stack-size", "1k", "--",
-                       binary, "touch", "70000")
-    skip "the machine was too busy to keep every sample" if outcome.err.include?("lost to full rings")
-
+    recorded("-g", "-o", "out", "-e", "page-faults:period=1", "--stack-size", "1k", "--", binary, "touch", "70000")
     expect(own_amounts(stem(binary), "--flat-profile")["touch_pages"]).to be_within(5).of(70_000)
   end
 

@@ -47,7 +47,7 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
     script = 'kill -STOP $PPID; "$0" plugins ./alpha ./omega; echo junk > alpha; kill -CONT $PPID'
     outcome = recorded("-F", "100", "--", "/bin/sh", "-c", script, lives)
     expect(seconds_by_job(profile, %w[alpha_major [alpha] omega_major]))
-      .to match("alpha_major" => 0, "[alpha]" => be_within(0.05).of(0.2), "omega_major" => be_within(0.05).of(0.15))
+      .to match("alpha_major" => 0, "[alpha]" => about(0.2, 0.05), "omega_major" => about(0.15, 0.05))
     expect(outcome.err).to match(%r{/alpha have no names})
   end
 
@@ -56,7 +56,7 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
     script = 'kill -STOP $PPID; "$0" burn 0.3; kill -CONT $PPID'
     outcome = recorded("-F", "5000", "--", "/bin/sh", "-c", script, lives)
     lost = profile.stats[:lost].fetch(:ring_full)
-    expect(lost + profile.total(:samples)).to be_within(300).of(1500)
+    expect((lost + profile.total(:samples)) / 5000.0).to about(0.3, 0.06)
     expect(profile.total(:cpu)).to be >= 3e8
     expect(outcome.err).to match(/^Total +\d+ +#{lost} /).and match(/ \? .* lives /)
   end

@@ -6,11 +6,23 @@ require_relative "programs"
 module NativeRecording
   NOBODY = { uid: 65_534, gid: 65_534 }.freeze
 
-  def program(source, ...) = NativePrograms.build(source, ...) || skip("there is no compiler for #{source}")
+  def program(source, ...) = NativePrograms.build(source, ...) || skip("a compiler for #{source} is not installed")
 
   def plugin(name) = program("plugin.c", "-shared", "-fPIC", "-DMAJOR=#{name}_major", "-DMINOR=#{name}_minor", name:)
 
-  def record(...) = stackprof_rs("record", ...)
+  # The checkout may be in a folder that only its owner can enter.
+  def self.public_copy
+    @public_copy ||= File.join(Scratch.folder, "checkout").tap do |copy|
+      FileUtils.mkdir(copy)
+      FileUtils.cp_r(["#{ROOT}/exe", "#{ROOT}/lib"], copy)
+      FileUtils.chmod_R("a+rX", copy)
+    end
+  end
+
+  def record(*arguments, **options, &)
+    root = options[:uid] ? NativeRecording.public_copy : ROOT
+    run_command(RbConfig.ruby, "#{root}/exe/stackprof-rs", "record", *arguments, **options, &)
+  end
 
   def recorded(...) = record(...).tap { raise "#{_1.status}\n#{_1.err}" unless _1.status.success? }
 
@@ -30,10 +42,9 @@ module NativeRecording
   end
 
   # On a virtual machine, perf's clock also runs while the host has taken the CPU.
-  def agree_with(truth)
-    skip_if_time_was_stolen
-    match(truth.transform_values { be_within(0.015 + (0.15 * _1)).of(_1) })
-  end
+  def about(seconds, margin) = be_between(seconds - margin, seconds + margin + stolen_seconds)
+
+  def agree_with(truth) = match(truth.transform_values { about(_1, 0.015 + (0.15 * _1)) })
 
   def shares(seconds) = seconds.transform_values { 100.0 * _1 / seconds.values.sum }
 
@@ -51,10 +62,7 @@ module NativeRecording
     return {} unless Process.uid.zero?
 
     File.chmod(0o777, ".")
-    skip "nobody cannot run this checkout" unless stackprof_rs("--version", **NOBODY).status.success?
-    NOBODY
-  rescue Errno::EACCES
-    skip "nobody cannot run this Ruby"
+    system(RbConfig.ruby, "-v", out: File::NULL, **NOBODY) ? NOBODY : skip("nobody cannot run this Ruby")
   end
 
   # Yields its id and its output.

@@ -9,9 +9,11 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
   let(:entry_points) { /\A(_start|_*clone3?|thread_start|_dl_start_user|(libc|ld-linux).*\+0x\h+)\z/ }
 
   %w[shares.c shares.cpp shares.rs].each do |source|
-    it "gives #{source} its true shares, and whole stacks without frame pointers" do
+    it "gives #{source} its true shares, and whole stacks without frame pointers", exhaustive: source != "shares.c" do
       expected = shares(truth(recorded("--", program(source), "1").out))
-      expect(shares(seconds_by_job(profile, expected.keys))).to match(expected.transform_values { be_within(2).of(_1) })
+      points = 2 + (100 * stolen_seconds)
+      expect(shares(seconds_by_job(profile, expected.keys)))
+        .to match(expected.transform_values { be_within(points).of(_1) })
       roots = profile.each_sample.select { _1.values[:samples] == 1 }.map { _1.frames.last.name }
       expect(roots.size).to be > 700
       expect(roots.grep(entry_points).size).to be >= 0.99 * roots.size
@@ -28,10 +30,10 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
     expect(summary(outcome.err)).to match([["shares", profile.pid.to_s, profile.total(:samples).to_s, "0", /\A\d\z/,
                                             /\A1[01]\d\z/]])
     expect(outcome.err).to include("DWARF CFI").and match(/^Total +#{profile.total(:samples)} /)
-    expect(profile.stats[:frequency]).to be_within(300).of(2000)
+    expect(profile.stats[:frequency]).to be_between(1700 * 0.3 / (0.3 + stolen_seconds), 2300)
   end
 
-  it "writes the format that the file's name says" do
+  it "writes the format that the file's name says", :exhaustive do
     files = %w[p.html p.folded p.txt p.json p.firefox.json p.dump].to_h do |name|
       recorded("-o", name, "--", program("lives.c"), "burn", "0.02")
       [name, File.binread(name)]
@@ -74,7 +76,7 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
     expect(listed.out).to include("perf::PERF_COUNT_SW_CPU_CLOCK\n")
     outcome = recorded("-e", "perf::CPU-CLOCK:freq=500", "--", program("lives.c"), "burn", "0.2")
     expect(seconds_by_job(profile, ["parent_job"])).to agree_with(truth(outcome.out))
-    expect(profile.total(:samples)).to be_within(20).of(100)
+    expect(profile.total(:samples) / 500.0).to about(0.2, 0.04)
     expect(profile.metadata[:event]).to start_with("perf::PERF_COUNT_SW_CPU_CLOCK:").and include("freq=500")
   end
 
@@ -91,14 +93,14 @@ RSpec.describe "stackprof-rs record", :any_ruby, :in_folder, :perf do
   it "puts the kernel's time under the function that asked for it" do
     root!
     recorded("--", program("lives.c"), "zeros")
-    expect(seconds_of(profile, :cpu, under: "read_zeros", leaf: "(kernel)")).to be_within(0.06).of(0.3)
+    expect(seconds_of(profile, :cpu, under: "read_zeros", leaf: "(kernel)")).to about(0.3, 0.06)
   end
 
   it "works without privilege, and shows the kernel's time as unsampled" do
     skip "every user may sample the kernel here" if paranoia < 2
     outcome = recorded("--", "/bin/sh", "-c", '"$0" burn 0.2; "$0" zeros', program("lives.c"), **unprivileged)
     expect(seconds_by_job(profile, %w[parent_job (unsampled)])).to match(
-      "parent_job" => be_within(0.04).of(0.2), "(unsampled)" => be >= 0.25
+      "parent_job" => about(0.2, 0.04), "(unsampled)" => be >= 0.25
     )
     expect(outcome.err).to include("Only user mode was sampled", "perf_event_paranoid")
   end

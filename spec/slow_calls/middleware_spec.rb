@@ -79,8 +79,8 @@ RSpec.describe "Profiler::Middleware" do
 
     app.call({})
     sleep 0.15
-    expect(app.call({ "rack.hijack" => true })).to eq(hijacked)
-    expect(stored.map(&:duration)).to all(be < 0.15)
+    took = wall_time_of { expect(app.call({ "rack.hijack" => true })).to eq(hijacked) }
+    expect(stored.map(&:duration)).to all(be <= took)
   end
 
   it "records an endless stream as it stands after a while, but not a body that nobody reads" do

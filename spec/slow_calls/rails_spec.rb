@@ -92,7 +92,7 @@ RSpec.describe "The gem in a Rails app", :in_folder do
     RUBY
   end
 
-  it "captures Sidekiq's jobs, once each" do
+  it "captures Sidekiq's jobs, once each", :exhaustive do
     skip_without("sidekiq")
     skip "redis-server is not installed" unless system("command -v redis-server > /dev/null")
 

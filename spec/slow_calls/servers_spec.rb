@@ -2,7 +2,7 @@
 
 require_relative "../support/servers"
 
-RSpec.describe "The middleware in the example app, under load", :in_folder do
+RSpec.describe "The middleware in the example app, under load", :exhaustive, :in_folder do
   include Servers
 
   before { skip_without("rails", "active_record", "sqlite3", "puma") }
@@ -22,13 +22,13 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
       check_scrape
     end
     expect(outcome.err).not_to include("stackprof_rs:")
-    skip_if_time_was_stolen
     expect(sampled).to match(truth.map { be_within(3).of(_1) })
   end
 
+  # Every 50th search is slow, so there are more of those.
   def request_all(client)
     40.times do |round|
-      endpoints.each_key do |path|
+      (round.even? ? endpoints.keys : ["/search"]).each do |path|
         fetch("#{path}?q=SECRET", "Cookie" => "a=SECRET", "X-Request-Id" => "r#{client}-#{round}-#{path[1..]}").value
       end
     end
@@ -49,7 +49,7 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
   def clocked_cpu(path) = clocked.sum { |request| request[:path] == path ? request[:cpu] : 0 }
 
   def endpoint_shares
-    eventually { counted == 480 && clocked.size == 480 }
+    eventually { counted == 320 && clocked.size == 320 }
     [endpoints.values.map { sampled_cpu(_1) }, endpoints.keys.map { clocked_cpu(_1) }].map { shares(_1) }
   end
 
@@ -62,7 +62,7 @@ RSpec.describe "The middleware in the example app, under load", :in_folder do
   end
 
   def check_holds_only_its_own(profile)
-    seen = profile.top(limit: nil).map(&:name).grep(/\APostsController#/)
+    seen = profile.top(limit: nil).map(&:name) & endpoints.values
     expect(seen - [endpoints[profile.metadata[:path]]]).to be_empty
     expect(Zlib.gunzip(profile.to_pprof)).not_to include("SECRET")
   end

@@ -2,11 +2,17 @@
 
 # `go tool pprof`, as a reader that is not ours.
 module GoPprof
-  def go_pprof(*arguments)
-    go = ENV.fetch("PATH").split(":").map { |folder| File.join(folder, "go") }.find { |path| File.executable?(path) }
-    skip "Go is not installed" unless go
+  # `go tool` takes far longer to find pprof than pprof takes to run. The first call builds it, if Go has yet to.
+  def self.program
+    @program ||= unless system("go", "tool", "pprof", "-h", %i[out err] => File::NULL).nil?
+                   IO.popen(%w[go tool -n pprof], &:read).chomp
+                 end
+  end
 
-    outcome = run_command(go, "tool", "pprof", *arguments, time_limit: 300)
+  def go_pprof(*arguments)
+    skip "Go is not installed" unless GoPprof.program
+
+    outcome = run_command(GoPprof.program, *arguments)
     raise "go tool pprof failed: #{outcome.err}" unless outcome.status.success?
 
     outcome.out

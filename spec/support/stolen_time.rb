@@ -2,19 +2,13 @@
 
 require "etc"
 
-# While a hypervisor has taken a CPU, the wall clock and perf's clock run, and threads' CPU clocks do not.
+# While a hypervisor has taken a CPU, the wall clock and perf's clock run, and threads' CPU clocks do not. So the
+# kernel's count of that time is the most by which those clocks can disagree.
 module StolenTime
-  MOST_SHARE = 0.05
-
   def self.seconds = File.foreach("/proc/stat").first.split[8].to_f / Etc.sysconf(Etc::SC_CLK_TCK)
 
-  def start_counting_stolen_time = @stolen_time_start = [StolenTime.seconds, wall_now]
+  def start_counting_stolen_time = @stolen_before = StolenTime.seconds
 
-  # Called before a result is looked at, so that a skip does not depend on it.
-  def skip_if_time_was_stolen
-    stolen, elapsed = [StolenTime.seconds, wall_now].zip(@stolen_time_start).map { |now, start| now - start }
-    return if stolen <= MOST_SHARE * elapsed
-
-    skip "the hypervisor took #{stolen.round(2)} s of CPU in #{elapsed.round(2)} s, so the clocks disagree"
-  end
+  # Since the example began.
+  def stolen_seconds = StolenTime.seconds - @stolen_before
 end

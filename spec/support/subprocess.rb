@@ -48,22 +48,16 @@ module Subprocess
 
   def stackprof_rs(...) = run_command(RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", ...)
 
-  def eventually(limit = 60)
-    deadline = wall_now + limit
-    until (result = yield)
-      raise "gave up after #{limit} s" if wall_now > deadline
-
-      sleep 0.02
-    end
-    result
-  end
-
   private
 
   def finish(pid, time_limit, err)
     waiter = Process.detach(pid)
     yield
-    waiter.join(time_limit)&.value or raise "still running after #{time_limit} s\n#{File.read(err, 4000)}"
+    began = wall_now
+    until waiter.join(0.1)
+      raise "still running after #{time_limit} s\n#{File.read(err, 4000)}" if overdue?(began, time_limit)
+    end
+    waiter.value
   ensure
     Process.kill("KILL", -pid) if waiter.alive?
   end

@@ -6,10 +6,24 @@ module Work
 
   def wall_now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
-  # Measured in CPU time, so that a busy machine gives as many samples as a quiet one.
+  def wall_time_of
+    began = wall_now
+    yield
+    wall_now - began
+  end
+
+  # Measured in CPU time, so that a busy machine gives as many samples as a quiet one. It reads the clock seldom: each
+  # reading lets the scheduler switch threads, and a thread that is switched out between ticks misses its CPU timer.
   def burn(seconds)
-    finish = cpu_now + seconds
-    count_to(5000) while cpu_now < finish
+    finish = (now = cpu_now) + seconds
+    steps = 5000
+    while now < finish
+      before = now
+      count_to(steps)
+      now = cpu_now
+      # At the speed just seen, this takes a quarter of the time that is left, and at most 50 ms.
+      steps = (steps * ((finish - now) / 4).clamp(0, 0.05) / (now - before)).clamp(5000, steps * 16).to_i
+    end
   end
 
   def count_to(limit)
@@ -35,6 +49,22 @@ module Work
     GC.disable
     GC.auto_compact = true
     GC.enable
+  end
+
+  # A time limit is there to find hangs, so it stretches by as much as the machine is overloaded.
+  def overdue?(began, limit)
+    waited = wall_now - began
+    waited > limit && waited > limit * File.read("/proc/loadavg").to_f / File.read("/proc/stat").scan(/^cpu\d/).size
+  end
+
+  def eventually(limit = 60)
+    began = wall_now
+    until (result = yield)
+      raise "gave up after #{limit} s" if overdue?(began, limit)
+
+      sleep 0.02
+    end
+    result
   end
 
   def asleep(thread) = thread.tap { Thread.pass until thread.stop? }

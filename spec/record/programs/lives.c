@@ -72,11 +72,26 @@ static void serve(const char *file) {
   if (fork() == 0) child_job(0.1);
 }
 
+/* The parent is `record`, which sleeps only while its rings have room. */
+KEPT static void wait_for_parent_to_sleep(void) {
+  char path[32], state;
+  snprintf(path, sizeof path, "/proc/%d/stat", getppid());
+  for (;; usleep(100)) {
+    FILE *stat = fopen(path, "r");
+    if (!stat || fscanf(stat, "%*d (%*[^)]) %c", &state) != 1) exit(1);
+    fclose(stat);
+    if (state == 'S') return;
+  }
+}
+
 KEPT void touch_pages(size_t count) {
   size_t page = getpagesize();
   volatile char *memory = mmap(NULL, count * page, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   madvise((void *)memory, count * page, MADV_NOHUGEPAGE);
-  for (size_t index = 0; index < count; index++) memory[index * page] = 1;
+  for (size_t index = 0; index < count; index++) {
+    if (index % 64 == 0) wait_for_parent_to_sleep();
+    memory[index * page] = 1;
+  }
 }
 
 KEPT void read_zeros(double seconds) {
