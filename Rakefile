@@ -12,8 +12,11 @@ end
 desc "Build the extension for this Ruby"
 task compile: CargoBuild.possible? ? library : []
 
-desc "Run the specs on this Ruby"
-task(spec: :compile) { ruby(*RSPEC, "spec") }
+desc "Run the specs on this Ruby, except the exhaustive ones"
+task(spec: :compile) { ruby(*RSPEC, "spec", "--tag", "~exhaustive") }
+
+desc "Run the slow specs that `rake spec` leaves out"
+task("spec:exhaustive" => :compile) { ruby(*RSPEC, "spec", "--tag", "exhaustive") }
 
 desc "Test the crates that need no Ruby"
 task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }

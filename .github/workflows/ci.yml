@@ -9,9 +9,24 @@ permissions:
   contents: read
 
 jobs:
-  checks:
+  list:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    outputs:
+      jobs: ${{ steps.list.outputs.jobs }}
+    steps:
+      - uses: actions/checkout@v4
+      - id: list
+        run: echo "jobs=$(.ci/run --list | jq --raw-input --null-input --compact-output '[inputs]')" >> "$GITHUB_OUTPUT"
+
+  check:
+    name: ${{ matrix.job }}
+    needs: list
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.list.outputs.jobs) }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
     container:
       # Debian 12, whose Ruby is 3.1. The specs skip what these capabilities do not allow.
       image: rust:1-bookworm
@@ -26,4 +41,4 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: rustup component add clippy rustfmt
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.job }}
