@@ -109,7 +109,8 @@ class ProgramRun
   # Whether a pattern for the holder must catch the method as its own, or as an inherited one.
   def due(holder, method)
     above = holder.ancestors.drop(holder.ancestors.index(holder) + 1)
-    return if method.owner != holder && (!above.include?(method.owner) || method.name != method.original_name)
+    return if holder.ancestors.index(method.owner).to_i < holder.ancestors.index(holder)
+    return if method.owner != holder && method.name != method.original_name
 
     above.any? { lookup(_1, method.name)&.source_location == method.source_location } ? :inherited : :own
   end

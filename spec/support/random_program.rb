@@ -102,7 +102,8 @@ class RandomProgram
 
   def mixin(holder, _) = "#{holder}.#{pick(%w[include include prepend extend])}(#{pick(%w[M N])})"
 
-  def duplicate(*) = "COPIES[0] = #{pick(%w[A C N])}.#{pick(%w[dup clone])}"
+  # Not A, because Ruby mixes up the refined methods of a class and of its copy.
+  def duplicate(*) = "COPIES[0] = #{pick(%w[C C N])}.#{pick(%w[dup clone])}"
 
   def removal(holder, name) = inside(holder, "#{pick(%w[remove_method undef_method])} :#{name}")
 

@@ -50,8 +50,8 @@ class WatchedRun < ProgramRun
 
   def any_frozen? = @holders.each_value.any?(&:frozen?)
 
-  # A frozen module has to keep its wrappers, and so does a method made of a Method object's Proc.
-  def restored?(index) = @watches.empty? && !any_frozen? && @program.steps[..index].none? { _1.source&.include?("&M.") }
+  # A method made of a Method object's Proc keeps the wrapper.
+  def restored?(index) = @watches.empty? && @program.steps[..index].none? { _1.source&.include?("&M.") }
 
   # Some aliases of attributes have no source, so they are watched as C methods are.
   def stand_ins?(expected) = expected.any? { |key, value| key in [:stopped, _, _] and value.last.nil? }

@@ -84,6 +84,14 @@ module StackprofRs
           end
         end
 
+        # Nothing could take a wrapper out of a frozen module again.
+        def freezing(owner, &block)
+          watched = listening? && wrapped(owner, nil).any?
+          unwrapped(owner, &block).tap do
+            Log.error("cannot watch #{selection.name_of(owner) || "a module"} any more: it is frozen") if watched
+          end
+        end
+
         def flagged
           outdated = listening? ? Site.active.select(&:outdated?) : []
           exclusively { outdated.each { @sites.refresh(_1.holder, _1.name) } } if outdated.any?

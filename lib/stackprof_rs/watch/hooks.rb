@@ -71,9 +71,11 @@ module StackprofRs
         end
       end
 
-      # Hears of mixins, and lets Ruby copy and mark the original methods in place of their wrappers.
+      # Hears of mixins, and lets Ruby copy, mark and freeze the original methods in place of their wrappers.
       module EveryChange
         def dup = Definitions.unwrapped(self) { super }
+
+        def freeze = Definitions.freezing(self) { super }
 
         def clone(**options) = Definitions.unwrapped(self) { super }
 

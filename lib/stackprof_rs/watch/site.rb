@@ -105,6 +105,8 @@ module StackprofRs
         return false if stand_in? || copier.equal?(holder) || !Reflection.defines?(copier, name)
 
         imported = Reflection.own_method(copier, hidden) or return false
+        # Its `super` would look for the hidden name.
+        imported = original if Code.calls_super?(original)
         # Ruby would ignore a redefinition with the same code.
         Tables.keeping_visibility(copier, name) do |visibility|
           Tables.define(Reflection.ask(copier, :remove_method, name), name, imported, visibility)
@@ -141,9 +143,7 @@ module StackprofRs
 
       # An alias and `define_method` differ in where `super` goes on from.
       def alias?(copy, aliased)
-        return false if stand_in? || (retired? && !Code.calls_super?(original))
-
-        aliased || wrapper.alias?(copy)
+        !stand_in? && (aliased || wrapper.alias?(copy)) && (!retired? || Code.calls_super?(original))
       end
 
       def subclass?(other) = Reflection.kind?(holder, Class) && Reflection.ask(other, :<, holder)
