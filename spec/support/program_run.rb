@@ -51,13 +51,16 @@ class ProgramRun
 
   def observe(step)
     Probes.events = []
-    seen = { [:step] => [step.source && run(step.source), Probes.events.dup] }
+    seen = { [:step] => [step.source && run(step.source), events(step)] }
     seen[[:refined]] = attempt { @space::REFINED.map(&:call) }
     @holders = holders
     receivers.to_a.product(NAMES) { |(label, object), name| seen[[:calls, label, name]] = calls(object, name) }
     @holders.each { |label, holder| seen.update(tables(label, holder), *NAMES.map { reflection(label, holder, _1) }) }
     seen
   end
+
+  # A class's methods are copied in no particular order.
+  def events(step) = step.source&.start_with?("COPIES") ? Probes.events.sort_by(&:inspect) : Probes.events.dup
 
   def receivers
     classes = %w[A B C].to_h { [_1, @space.const_get(_1)] }
