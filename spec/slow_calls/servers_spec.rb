@@ -71,7 +71,13 @@ RSpec.describe "The middleware in the example app, under load", :exhaustive, :in
     expect(profiles.size).to be_between(2, 3)
     expect(profiles.map(&:metadata)).to all(include(name: "PostsController#search", status: 200))
     expect(profiles.first.spans.map(&:kind)).to include("controller", "sql")
-    expect(causes.count("blocked in SearchIndex.refresh")).to eq(profiles.size)
+    expect(causes.count("blocked in SearchIndex.refresh")).to be_between(mostly_refreshing(profiles), profiles.size)
+  end
+
+  # A refresh takes 0.6 s. On a busy machine the rest of its request can take longer, and is then rightly the cause.
+  def mostly_refreshing(profiles)
+    ids = profiles.map { _1.metadata[:request_id] }
+    clocked.count { |request| ids.include?(request[:id]) && request[:wall] < 1.2 }
   end
 
   def causes = fetch("/profiler").body.scan(/class="cause">[\d.]+ m?s ([^<]*)/).flatten
