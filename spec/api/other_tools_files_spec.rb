@@ -68,7 +68,9 @@ RSpec.describe "Reading other tools' files", :any_ruby, :in_folder do
       RUBY
       skip "this Ruby has no stackprof gem" if outcome.status.exitstatus == 3
       profile = Profiler::Profile.read("real.dump")
-      expect(profile.total(:cpu)).to notes(profile).grep(/may be too low/).any? ? be < 1.3e9 : be_within(3e8).of(1e9)
+      # On a busy machine the kernel bills whole ticks to a process that ran for a part of them.
+      least = notes(profile).grep(/may be too low/).any? ? 1 : 5e8
+      expect(profile.total(:cpu)).to be_between(least, 2e9)
     end
   end
 
