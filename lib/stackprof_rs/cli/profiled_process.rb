@@ -3,6 +3,7 @@
 require_relative "../core"
 require_relative "run_plan"
 require_relative "slow_call_session"
+require_relative "spring_role"
 
 module StackprofRs
   module CLI
@@ -25,6 +26,9 @@ module StackprofRs
       class << self
         def start
           @plan = RunPlan.from_environment or return
+          @spring = SpringRole.new(@plan)
+          return @plan.note_spring if @spring.in_background?
+
           @plan.claim
           @session = start_session
           # Registered before any of the program's, so it runs after them.
@@ -34,6 +38,7 @@ module StackprofRs
         end
 
         def finish
+          @plan.note_spring if @spring.client?
           @session.stop&.then { |profile| @plan.write(profile) } if @session.running?
         rescue Error => e
           Log.error(e.message)

@@ -3,6 +3,7 @@
 require "shellwords"
 require "tmpdir"
 require_relative "child_process"
+require_relative "ruby_environment"
 require_relative "run_plan"
 require_relative "sampling_flags"
 
@@ -26,6 +27,8 @@ module StackprofRs
             stackprof-rs run -F 99 -- bundle exec puma
             stackprof-rs run --within 'EventLoop#handle_*' --slower-than 10ms -- ruby app.rb
       TEXT
+      UNDER_SPRING = "Spring ran the command in its own server, so only Spring's client was profiled; " \
+                     "run it again with DISABLE_SPRING=1"
 
       def initialize
         super
@@ -69,30 +72,25 @@ module StackprofRs
         out = Options.new({ **@flags.options, out: @out }).out
         Dir.mktmpdir("stackprof_rs") do |folder|
           plan = RunPlan.new(out, folder, @flags.options, within)
-          ChildProcess.run(environment(plan), command).tap { summarize(plan.written) }
+          ChildProcess.run({ **plan.to_environment, **RubyEnvironment.variables }, command).tap { summarize(plan) }
         end
-      end
-
-      # RUBYOPT cannot quote a path, so the folders go in RUBYLIB.
-      def environment(plan)
-        folders = [File.dirname(__FILE__, 3), Extension.folder].map { |folder| File.expand_path(folder) }
-        plan.to_environment.merge(
-          "RUBYLIB" => [*folders.uniq, *ENV.fetch("RUBYLIB", "").b.split(":")].map(&:b).join(":"),
-          "RUBYOPT" => "-rstackprof_rs/cli/preload #{ENV.fetch("RUBYOPT", nil)}".strip
-        )
       end
 
       def why_none = @patterns.empty? ? "no Ruby process ran to its exit" : "no matching call was slow"
 
-      def summarize(paths)
-        return Command.say("no profile was written: #{why_none}") if paths.empty?
+      def summarize(plan)
+        written = plan.written.transform_keys { _1.delete_prefix("#{Dir.pwd.b}/").force_encoding(Encoding::UTF_8) }
+        written.each_key { |name| Command.say("wrote #{name}") }
+        Command.say(UNDER_SPRING) if plan.spring?
+        return Command.say("no profile was written: #{why_none}") if written.empty?
 
-        names = paths.map { |path| path.delete_prefix("#{Dir.pwd.b}/").force_encoding(Encoding::UTF_8) }
-        names.each { |name| Command.say("wrote #{name}") }
-        first = names.include?(@out) ? @out : names.first
-        return unless Formats.readable?(first) && first.valid_encoding?
+        suggest_report(written.key(written.values.max), written.size > 1 ? "the busiest process" : "it")
+      end
 
-        Command.say("to read it: stackprof-rs report #{first.shellescape}")
+      def suggest_report(name, subject)
+        return unless Formats.readable?(name) && name.valid_encoding?
+
+        Command.say("to read #{subject}: stackprof-rs report #{name.shellescape}")
       end
     end
   end

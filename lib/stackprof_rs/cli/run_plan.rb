@@ -54,14 +54,31 @@ module StackprofRs
       def write(profile)
         path = Process.pid == @first_pid ? @out : Output.for_process(@out, Process.pid)
         profile.write(path)
-        File.binwrite(list, "#{path}\0", mode: "a")
+        File.binwrite(list, "#{profile.total(within ? :wall : :cpu).to_i} #{path}\0", mode: "a")
       rescue SystemCallError
         nil
       end
 
-      def written = File.exist?(list) ? File.binread(list).split("\0").uniq : []
+      # Each file's path, with how busy its process was: its CPU time, or the time of its slow calls.
+      def written
+        entries = File.exist?(list) ? File.binread(list).split("\0") : []
+        entries.to_h { |entry| [entry.partition(" ").last, entry.to_i] }
+      end
+
+      def note_spring
+        File.write(spring_note, "")
+      rescue SystemCallError
+        nil
+      end
+
+      def spring? = File.exist?(spring_note)
+
+      # Whether `run` has ended.
+      def over? = !File.directory?(@folder)
 
       private
+
+      def spring_note = File.join(@folder, "spring")
 
       def list = File.join(@folder, "written")
     end
