@@ -79,6 +79,9 @@ impl Allocations {
         let mut lost = 0;
         self.provisional.retain(|&(settled, _)| settled);
         for (key, count) in std::mem::take(&mut self.unsettled) {
+            if importer.is_own(key) {
+                continue;
+            }
             let has_room = profile.heap_bytes() + self.heap_bytes() < room;
             let key = match importer.import(profile, key, has_room) {
                 Ok(key) if has_room || self.settled.contains_key(&key) => key,

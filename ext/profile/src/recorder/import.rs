@@ -1,8 +1,13 @@
 //! Copies stacks and labels from a source's tables into a profile's.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use crate::model::{Frame, FrameId, Function, FunctionId, LabelSetId, Profile, SampleKey, StackId};
+
+/// A label's value is cut to this once long labels have had their room.
+const SHORT_LABEL_BYTES: usize = 256;
 
 /// The tables that the ids in unsettled observations refer to.
 pub trait Source {
@@ -10,11 +15,23 @@ pub trait Source {
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)>;
     fn function(&self, id: FunctionId) -> &Function;
     fn labels(&self, id: LabelSetId) -> &[(String, String)];
+
+    /// Whether an object that was made at this stack is the profiler's own, and so no part of a profile.
+    fn is_own(&self, _stack: StackId) -> bool {
+        false
+    }
 }
 
 /// What is left of a sample past the memory limit.
 pub(super) fn without_detail(profile: &mut Profile, key: SampleKey) -> SampleKey {
     SampleKey { stack: profile.stacks.synthetic_stack(Function::OVER_MEMORY_LIMIT), labels: LabelSetId::EMPTY, ..key }
+}
+
+fn shortened(value: &str) -> String {
+    match value.char_indices().find(|&(start, character)| start + character.len_utf8() > SHORT_LABEL_BYTES) {
+        Some((end, _)) => format!("{}...", &value[..end]),
+        None => value.into(),
+    }
 }
 
 pub(super) struct Importer<'a, S> {
@@ -26,12 +43,38 @@ pub(super) struct Importer<'a, S> {
     frames: HashMap<Frame, FrameId>,
     labels: HashMap<LabelSetId, LabelSetId>,
     path: Vec<(StackId, Frame)>,
+    /// The bytes that the profile's labels may take before long values are cut.
+    room_for_long_labels: usize,
+    cut_label_sets: u64,
 }
 
 impl<'a, S: Source> Importer<'a, S> {
     pub fn new(source: &'a S, max_depth: usize) -> Self {
         let (whole, truncated, frames, labels) = Default::default();
-        Self { source, max_depth, whole, truncated, frames, labels, path: Vec::new() }
+        Self {
+            source,
+            max_depth,
+            whole,
+            truncated,
+            frames,
+            labels,
+            path: Vec::new(),
+            room_for_long_labels: usize::MAX,
+            cut_label_sets: 0,
+        }
+    }
+
+    /// Keeps a few long labels from taking the memory that stacks need.
+    pub fn within(self, max_memory: usize) -> Self {
+        Self { room_for_long_labels: max_memory / 8, ..self }
+    }
+
+    pub fn cut_label_sets(&self) -> u64 {
+        self.cut_label_sets
+    }
+
+    pub fn is_own(&self, key: SampleKey) -> bool {
+        self.source.is_own(key.stack)
     }
 
     /// Without `may_grow`, a stack or label set that the profile lacks gives `Err` with a key that has neither.
@@ -46,7 +89,14 @@ impl<'a, S: Source> Importer<'a, S> {
         if let Some(&copy) = self.labels.get(&id) {
             return Some(copy);
         }
-        let labels = self.source.labels(id);
+        let mut labels = Cow::Borrowed(self.source.labels(id));
+        let long_bytes: usize = labels.iter().map(|(_, value)| value.len()).filter(|&n| n > SHORT_LABEL_BYTES).sum();
+        let is_too_long = long_bytes > 0 && profile.label_sets.heap_bytes() + long_bytes > self.room_for_long_labels;
+        if is_too_long && profile.label_sets.find(&labels).is_none() {
+            labels = labels.iter().map(|(name, value)| (name.clone(), shortened(value))).collect();
+            self.cut_label_sets += 1;
+        }
+        let labels = &*labels;
         let copy = if may_grow { profile.label_sets.intern(labels) } else { profile.label_sets.find(labels)? };
         self.labels.insert(id, copy);
         Some(copy)

@@ -130,6 +130,7 @@ impl LiveObjects {
             self.import(&old, true);
             self.table_bytes_when_rebuilt = self.table.heap_bytes();
         }
+        self.objects.retain(|_, entry| entry.is_settled || !source.is_own(entry.stack));
         self.import(source, false);
         // A heap that has shrunk can be followed more closely again.
         if self.objects.len() < self.capacity() / 8 {
@@ -138,7 +139,7 @@ impl LiveObjects {
     }
 
     fn import(&mut self, source: &impl Source, settled: bool) {
-        let mut importer = Importer::new(source, self.max_depth);
+        let mut importer = Importer::new(source, self.max_depth).within(self.max_memory);
         for entry in self.objects.values_mut().filter(|entry| entry.is_settled == settled) {
             let has_room = self.table.heap_bytes() < self.max_memory / 2;
             let key = importer.import(&mut self.table, entry.key(), has_room).unwrap_or_else(|coarse| {

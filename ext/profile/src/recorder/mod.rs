@@ -24,6 +24,7 @@ pub use thinner::Thinner;
 
 const LOST_TIMELINE: &str = "timeline_over_max_memory";
 const LOST_DETAIL: &str = "stack_over_max_memory";
+const LOST_LABEL_TEXT: &str = "label_over_max_memory";
 const LOST_SPAN: &str = "span_over_max_memory";
 
 #[derive(Clone, Copy, Debug)]
@@ -176,7 +177,7 @@ impl Recorder {
 
     /// Replaces the source's ids with the recorder's own, in everything added since the last call.
     pub fn settle(&mut self, source: &impl Source) {
-        let mut importer = Importer::new(source, self.settings.max_depth);
+        let mut importer = Importer::new(source, self.settings.max_depth).within(self.settings.max_memory);
         let mut lost = 0;
         for index in self.unsettled_from..self.profile.samples.len() {
             let (key, has_room) = (self.profile.samples.keys_mut()[index], self.has_room());
@@ -202,6 +203,7 @@ impl Recorder {
         let room = self.settings.max_memory.saturating_sub(self.own_bytes());
         let lost_sites = self.allocations.as_mut().map(|counts| counts.settle(&mut self.profile, &mut importer, room));
         self.lose(LOST_DETAIL, lost as u64 + lost_sites.unwrap_or(0));
+        self.lose(LOST_LABEL_TEXT, importer.cut_label_sets());
     }
 
     /// Every observation must be settled, and every thread closed.
