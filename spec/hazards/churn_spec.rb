@@ -112,9 +112,7 @@ RSpec.describe "Heavy use" do
   it "backs off when a sample costs more than the interval, and reports the rate reached", :perf do
     profile = profile_of("Profiler.profile(frequency: 10_000) { descend(8000) { first_job(0.5) } }")
     expect(profile.stats[:frequency]).to be_between(50, 5000)
-    # Samples are timed by the wall clock, so one that is preempted also counts its wait for a CPU.
-    preempted = profile.total(:wall) - profile.total(:cpu)
-    expect(profile.stats[:overhead_ns]).to be < (0.3 * profile.total(:cpu)) + preempted
+    expect(profile.stats[:overhead_ns]).to be < 0.3 * profile.total(:cpu)
     expect(seconds_of(profile, :cpu, under: "first_job")).to be_within(0.05).of(0.5)
   end
 end

@@ -5,7 +5,7 @@ mod sampler;
 #[allow(unsafe_code)]
 mod vm;
 
-use stackprof_linux::sys::PaddingAllocator;
+use stackprof_linux::sys::{PaddingAllocator, spare_stack};
 
 #[global_allocator]
 static ALLOCATOR: PaddingAllocator = PaddingAllocator;
@@ -13,6 +13,7 @@ static ALLOCATOR: PaddingAllocator = PaddingAllocator;
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {
     vm::check_version(ruby)?;
+    spare_stack::prepare();
     sampler::on_load(ruby);
     api::define(ruby)
 }

@@ -15,6 +15,7 @@ mod perf_ring;
 pub mod process;
 pub(crate) mod ptrace;
 pub mod signal_context;
+pub mod spare_stack;
 mod task_clock;
 pub mod tick_signal;
 mod usage;

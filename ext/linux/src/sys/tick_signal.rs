@@ -1,6 +1,6 @@
 //! The signal by which timers reach a thread. `handle` runs in signal context.
 //!
-//! Only a signal that nobody handles is taken, and it is never given back: one may still be on its way.
+//! Only a signal that nobody handles is taken. It is kept when sampling stops, since a tick may still be on its way.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -40,6 +40,9 @@ static ON_TICK: OnceLock<fn(Tick)> = OnceLock::new();
 static HANDLING: AtomicUsize = AtomicUsize::new(0);
 /// A bit for each signal that was ever claimed.
 static CLAIMED: AtomicU64 = AtomicU64::new(0);
+
+/// Of those, the ones that were being ignored.
+static WERE_IGNORED: AtomicU64 = AtomicU64::new(0);
 
 fn bit(signal: i32) -> u64 {
     1u64.wrapping_shl(signal as u32)
@@ -90,10 +93,11 @@ fn disposition(signal: i32) -> Option<libc::sighandler_t> {
 /// Whether `signal` now reaches `on_tick`. The first `on_tick` given is the only one ever called.
 pub fn claim(signal: i32, on_tick: fn(Tick)) -> bool {
     ON_TICK.get_or_init(|| on_tick);
-    let ours = handle as *const () as libc::sighandler_t;
+    let ours = our_handler();
     match disposition(signal) {
         Some(handler) if handler == ours => return true,
-        Some(libc::SIG_DFL | libc::SIG_IGN) => {}
+        Some(libc::SIG_DFL) => _ = WERE_IGNORED.fetch_and(!bit(signal), Relaxed),
+        Some(libc::SIG_IGN) => _ = WERE_IGNORED.fetch_or(bit(signal), Relaxed),
         _ => return false,
     }
     CLAIMED.fetch_or(bit(signal), Relaxed);
@@ -105,6 +109,24 @@ pub fn claim(signal: i32, on_tick: fn(Tick)) -> bool {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
         libc::sigaction(signal, &action, std::ptr::null_mut()) == 0
     }
+}
+
+/// Leaves `signal` as it was before it was claimed. No timer may send it any more.
+pub fn give_back(signal: i32) {
+    if disposition(signal) != Some(our_handler()) {
+        return;
+    }
+    // SAFETY: neither call installs a function. Ignoring a signal discards those that are on their way.
+    unsafe {
+        libc::signal(signal, libc::SIG_IGN);
+        if WERE_IGNORED.load(Relaxed) & bit(signal) == 0 {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+    }
+}
+
+fn our_handler() -> libc::sighandler_t {
+    handle as *const () as libc::sighandler_t
 }
 
 /// The fields of `siginfo_t` for SI_TIMER, which libc does not expose.

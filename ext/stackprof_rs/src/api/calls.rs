@@ -14,6 +14,7 @@ use super::profile::NativeProfile;
 use super::{json, symbol_hash};
 use crate::sampler::{self, watching};
 use crate::vm;
+use crate::vm::stack::{self, Room};
 
 /// Lives as long as its fiber, which may be dropped in the middle of a call.
 #[magnus::wrap(class = "StackprofRs::Native::Scope", free_immediately)]
@@ -21,7 +22,7 @@ struct Scope(u64);
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        watching::forget(self.0);
+        stack::on_spare(|| watching::forget(self.0));
     }
 }
 
@@ -58,6 +59,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 /// The running fiber's number, if it may begin a call of this watcher.
 fn free_scope(ruby: &Ruby, watcher: u64) -> Option<u64> {
     static LAST_SCOPE: AtomicU64 = AtomicU64::new(0);
+    if !stack::has(ruby, Room::ToBegin) {
+        return None;
+    }
     let scope = vm::thread::fiber_scope(ruby).or_else(|| {
         let scope = vm::thread::is_in_claimed_ractor(ruby).then(|| LAST_SCOPE.fetch_add(1, Relaxed) + 1)?;
         vm::thread::give_fiber_scope(ruby, scope, Scope(scope).into_value_with(ruby)).ok().map(|()| scope)
@@ -69,13 +73,18 @@ fn enter(ruby: &Ruby, scope: u64, watcher: u64) {
     unseen(|| watching::enter(ruby, scope, watcher));
 }
 
+/// Naming frames needs Ruby, and so room on this stack. Without it the call ends as if it had been fast.
+fn end_call(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64, measure: bool) -> Option<watching::Ended> {
+    let leave = |slower_than_ns| unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, measure));
+    if stack::has(ruby, Room::ForCall) { leave(slower_than_ns) } else { stack::on_spare(|| leave(u64::MAX)) }
+}
+
 fn leave(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<SlowCall> {
-    unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, false))?.profile.map(SlowCall::new)
+    end_call(ruby, scope, watcher, slower_than_ns, false)?.profile.map(SlowCall::new)
 }
 
 fn leave_and_measure(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Measured> {
-    let watching::Ended { elapsed_ns, used, profile } =
-        unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, true))?;
+    let watching::Ended { elapsed_ns, used, profile } = end_call(ruby, scope, watcher, slower_than_ns, true)?;
     let gvl_wait_ns = used.filter(|_| vm::HAS_GVL_HOOKS).map(|used| used.gvl_wait_ns);
     Some((
         elapsed_ns,

@@ -6,11 +6,12 @@ use magnus::{Error, RArray, RModule, Ruby, TypedData, Value, function, method, p
 use stackprof_linux::counters::{self, Count, Measurement, Missing};
 use stackprof_linux::sys::{Scope, own_work};
 
+use crate::vm::stack::{self, Room};
 use crate::vm::{self, gc::Totals};
 
 const RUBY_FIELDS: [&str; 3] = ["allocations", "gc_count", "gc_time_ns"];
 const GC_NOT_TIMED: &str = "GC.measure_total_time is false";
-const OTHER_PROCESS: &str = "Ruby counts it only inside a process; use Profiler.collector there";
+const OTHER_PROCESS: &str = "Ruby counts it only inside a process; use StackprofRs.collector there";
 
 #[magnus::wrap(class = "StackprofRs::Native::Measurement", free_immediately)]
 struct NativeMeasurement {
@@ -59,6 +60,7 @@ impl NativeMeasurement {
 
     /// Apart from `new`, so that this object is not among the allocations.
     fn start(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        stack::ensure(ruby, Room::ToBegin)?;
         let totals = Totals::before(ruby)?;
         this.running.set(Some((totals, own_work::unseen(|| Measurement::start(&this.extra, this.scope)))));
         Ok(())
@@ -66,6 +68,7 @@ impl NativeMeasurement {
 
     /// The standard values, then the extra ones, less their `overhead`. Every call returns the same.
     fn stop(ruby: &Ruby, this: &Self, overhead: Value) -> Result<RArray, Error> {
+        stack::ensure(ruby, Room::ForCall)?;
         let after = Totals::after(ruby)?;
         if let Some((before, measurement)) = this.running.take() {
             let counts = own_work::unseen(move || measurement.counts(this.doubt));

@@ -1,6 +1,7 @@
 //! `StackprofRs::Native`, the private module that the Ruby side calls. Arguments arrive already checked.
 
 mod calls;
+mod clock;
 mod counters;
 mod event_writer;
 mod export;
@@ -16,9 +17,11 @@ mod trace;
 mod trace_dat;
 mod tracing;
 
-use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
+use magnus::block::Proc;
+use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, Value, function, prelude::*};
 use stackprof_linux::sys::own_work;
 
+use crate::vm::stack::{self, Room};
 use crate::{sampler, vm};
 
 pub fn define(ruby: &Ruby) -> Result<(), Error> {
@@ -27,13 +30,18 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     // In another Ractor these find no sampled thread and do nothing, so labelled code still runs there.
     vm::ractor_safe(ruby, || {
         native.define_singleton_method("labels_changed", function!(sampler::labels_changed, 0))?;
-        native.define_singleton_method("wants_spans?", function!(sampler::wants_spans, 0))
+        native.define_singleton_method("wants_spans?", function!(sampler::wants_spans, 0))?;
+        native.define_singleton_method("unless_returned", function!(unless_returned, 1))?;
+        native.define_singleton_method("give_up_signal", function!(give_up_signal, 1))
     })?;
     native.define_singleton_method("add_span", function!(add_span, 4))?;
+    native.define_singleton_method("own_folder=", function!(set_own_folder, 1))?;
+    native.define_singleton_method("park", function!(sampler::set_parked, 1))?;
     native.define_singleton_method("pid", function!(pid, 0))?;
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
     native.define_singleton_method("memory_obstacle", function!(vm::objects::obstacle, 0))?;
     calls::define(ruby, native)?;
+    clock::define(ruby, native)?;
     counters::define(ruby, native)?;
     event_writer::define(ruby, native)?;
     export::define(native)?;
@@ -49,7 +57,29 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
 }
 
 fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: RHash) {
-    own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
+    if stack::has(ruby, Room::ForCall) {
+        own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
+    }
+}
+
+/// Calls `undo` if the block raises, throws or is killed. In Ruby, an interrupt could land after the `ensure` had chosen.
+fn unless_returned(ruby: &Ruby, undo: Proc) -> Result<Value, Error> {
+    ruby.yield_values(()).or_else(|exit| undo.call::<_, Value>(()).and(Err(exit)))
+}
+
+fn give_up_signal(ruby: &Ruby, signal: i32) {
+    if vm::thread::is_in_claimed_ractor(ruby) && stack::has(ruby, Room::ForCall) {
+        own_work::unseen(|| sampler::give_up_signal(ruby, signal));
+    }
+}
+
+fn set_own_folder(ruby: &Ruby, folder: RString) {
+    sampler::set_own_folder(vm::from_ruby_text(ruby, folder));
+}
+
+/// For work that takes the sampler's lock: it must not overflow the stack, and its system calls are not the program's.
+fn in_sampler<T>(ruby: &Ruby, work: impl FnOnce() -> T) -> Result<T, Error> {
+    stack::ensure(ruby, Room::ForCall).map(|()| own_work::unseen(work))
 }
 
 /// Before Ruby 3.3, `Process.pid` is a system call, which a trace would show as the program's.

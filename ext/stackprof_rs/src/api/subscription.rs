@@ -9,9 +9,10 @@ use stackprof_profile::model::Profile;
 use super::kernel::KernelSources;
 use super::profile::{NativeProfile, encode};
 use super::trace::NativeTrace;
-use super::{error, json, symbol_hash};
+use super::{error, in_sampler, json, symbol_hash};
 use crate::sampler::{self, Counting, Handle, Options, StartError, Taken, Threads, Wanted};
 use crate::vm;
+use crate::vm::stack::{self, Room};
 
 #[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
 struct Subscription(Handle, Option<Threads>);
@@ -29,10 +30,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("id", method!(|this: &Subscription| this.0.id(), 0))?;
     class.define_method("close", method!(Subscription::close, 0))?;
     class.define_method("start", method!(Subscription::start, 3))?;
-    class.define_method("stop", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.stop(ruby)), 0))?;
-    class
-        .define_method("running?", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.is_running(ruby)), 0))?;
-    class.define_method("reset", method!(|ruby: &Ruby, this: &Subscription| unseen(|| this.0.reset(ruby)), 0))?;
+    class.define_method("stop", method!(Subscription::stop, 0))?;
+    class.define_method("running?", method!(Subscription::is_running, 0))?;
+    class.define_method("reset", method!(Subscription::reset, 0))?;
     class.define_method("serialize", method!(Subscription::serialize, 1))?;
     class.define_method("clear", method!(Subscription::clear, 0))?;
     class.define_method("finish", method!(Subscription::finish, 2))?;
@@ -41,18 +41,30 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 }
 
 impl Subscription {
-    fn new(ruby: &Ruby, timeline: bool, cpu_time: bool) -> Self {
-        Self(unseen(|| Handle::new(ruby, timeline, cpu_time)), None)
+    fn new(ruby: &Ruby, timeline: bool, cpu_time: bool) -> Result<Self, Error> {
+        Ok(Self(in_sampler(ruby, || Handle::new(ruby, timeline, cpu_time))?, None))
     }
 
     /// One that follows the threads that make its calls, whatever `start` is told.
-    fn watcher(ruby: &Ruby, shortest_call_ns: u64) -> Self {
-        Self(Self::new(ruby, true, true).0, Some(Threads::Callers { shortest_call_ns }))
+    fn watcher(ruby: &Ruby, shortest_call_ns: u64) -> Result<Self, Error> {
+        Ok(Self(Self::new(ruby, true, true)?.0, Some(Threads::Callers { shortest_call_ns })))
+    }
+
+    fn is_running(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        in_sampler(ruby, || this.0.is_running(ruby))
+    }
+
+    fn stop(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        in_sampler(ruby, || this.0.stop(ruby))?
+    }
+
+    fn reset(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        in_sampler(ruby, || this.0.reset(ruby))
     }
 
     /// Stops for good, and drops what it holds.
     fn close(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        unseen(|| this.0.take(ruby, true)).map(drop)
+        in_sampler(ruby, || this.0.take(ruby, true))?.map(drop)
     }
 
     /// False if it is already running.
@@ -63,6 +75,7 @@ impl Subscription {
         signal: Option<i32>,
         kernel: Option<&KernelSources>,
     ) -> Result<bool, Error> {
+        stack::ensure(ruby, Room::ToBegin)?;
         let (frequency_hz, only_this_thread, signals, max_depth, max_memory, allocations, exact, heap, native) =
             settings;
         let counting = if exact { Counting::Exact } else { Counting::Estimated };
@@ -90,7 +103,7 @@ impl Subscription {
 
     /// Drops the window, and returns its Unix finish.
     fn clear(ruby: &Ruby, this: &Self) -> Result<Option<i64>, Error> {
-        Ok(unseen(|| this.0.take(ruby, false))?.map(|taken| taken.finish_unix_ns))
+        Ok(in_sampler(ruby, || this.0.take(ruby, false))??.map(|taken| taken.finish_unix_ns))
     }
 
     /// Stops for good. Every call returns the one profile, also when threads or traps race to make it.
@@ -108,7 +121,7 @@ impl Subscription {
     }
 
     fn history(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
-        let (history, memory) = this.0.history(ruby);
+        let (history, memory) = in_sampler(ruby, || this.0.history(ruby))?;
         let stats = [
             ("samples", history.samples.into_value_with(ruby)),
             ("frequency", history.reached_hz.into_value_with(ruby)),
@@ -138,5 +151,5 @@ fn with_metadata(
     take: impl FnOnce() -> Result<Option<Taken>, Error>,
 ) -> Result<Option<Taken>, Error> {
     let metadata = json::object_from_ruby(ruby, metadata)?;
-    Ok(unseen(take)?.map(|taken| Taken { profile: Profile { metadata, ..taken.profile }, ..taken }))
+    Ok(in_sampler(ruby, take)??.map(|taken| Taken { profile: Profile { metadata, ..taken.profile }, ..taken }))
 }

@@ -12,6 +12,8 @@ use stackprof_profile::model::Window;
 use super::error;
 use super::rule::NativeRule;
 use super::trace::NativeTrace;
+use crate::vm::gc::Phase;
+use crate::vm::stack::{self, Room};
 use crate::vm::{self, SeenFrames, StoppedWalker};
 
 /// All threads, new threads, and children.
@@ -38,7 +40,7 @@ impl DataTypeFunctions for NativeTracing {
 
 impl Drop for NativeTracing {
     fn drop(&mut self) {
-        own_work::unseen(|| drop((self.running.take(), self.frames.take())));
+        stack::on_spare(|| own_work::unseen(|| drop((self.running.take(), self.frames.take()))));
     }
 }
 
@@ -66,10 +68,12 @@ impl NativeTracing {
         rules: RArray,
         timeout_ns: u64,
     ) -> Result<(), Error> {
+        stack::ensure(ruby, Room::ToBegin)?;
+        let phase = Phase::new(ruby)?;
         let rules = rules.into_iter().map(|rule| <&NativeRule>::try_convert(rule).map(|rule| rule.0.clone()));
         let rules = rules.collect::<Result<_, _>>()?;
         let recording = limits.map(|(only, max_events, string_limit, only_commands)| {
-            let stacks = (!only_commands).then(|| own_work::unseen(|| StoppedWalker::new(ruby))).flatten().map(
+            let stacks = (!only_commands).then(|| own_work::unseen(|| StoppedWalker::new(phase))).flatten().map(
                 |(walker, frames)| {
                     this.frames.get_or_init(|| frames);
                     Box::new(walker) as Box<dyn StackReader>
@@ -94,11 +98,13 @@ impl NativeTracing {
 
     /// Nil unless it is running, as with `stop`.
     fn snapshot(ruby: &Ruby, this: &Self) -> Result<Option<NativeTrace>, Error> {
+        stack::ensure(ruby, Room::ForCall)?;
         let copy = this.running.borrow().as_ref().map(|(tracing, window)| (tracing.snapshot(), *window));
         copy.map(|(log, window)| this.trace(ruby, log, window)).transpose()
     }
 
     fn stop(ruby: &Ruby, this: &Self) -> Result<Option<NativeTrace>, Error> {
+        stack::ensure(ruby, Room::ForCall)?;
         this.running.take().map(|(tracing, window)| this.trace(ruby, tracing.stop(), window)).transpose()
     }
 

@@ -9,7 +9,7 @@ use super::fork::lock_in_this_process;
 use super::ring::{self, Event, Record, Stack};
 use super::slots::{self, SlotId};
 use super::tracked::Tracked;
-use super::{memory, settling, state, ticks, waits, watching};
+use super::{memory, parking, settling, state, ticks, waits, watching};
 use crate::vm::gc::{Collector, Root};
 use crate::vm::hooks::{GvlEvent, Listener};
 use crate::vm::thread::Living;
@@ -123,6 +123,7 @@ pub fn postponed_job(ruby: &Ruby) {
         drop(sampler);
     }
     memory::at_safe_point(ruby);
+    parking::wake_parked(ruby);
 }
 
 pub fn refresh_labels(ruby: &Ruby) {

@@ -8,7 +8,7 @@ use std::sync::MutexGuard;
 
 use magnus::Ruby;
 use stackprof_linux::Tid;
-use stackprof_linux::sys::{clock, process, tick_signal};
+use stackprof_linux::sys::{clock, process, spare_stack, tick_signal};
 
 use super::calls::Calls;
 use super::flags::ACTIVE;
@@ -60,6 +60,7 @@ fn set_others_ticking(sampler: &Sampler, own: Tid, ticking: bool) {
 extern "C" fn in_child() {
     slots::forget_tids_after_fork();
     tick_signal::forget_handlers_after_fork();
+    spare_stack::free_all_after_fork();
     let Ok(Some((mut sampler, _writer, forking_tid))) = HELD.try_with(RefCell::take) else { return };
     // `Process.daemon` forks twice before any Ruby runs.
     sampler.forked_from.get_or_insert(forking_tid);

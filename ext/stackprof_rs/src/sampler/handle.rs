@@ -270,10 +270,12 @@ pub(super) fn finish(
 /// Runs inside a collection, for a recording that nobody can stop or read any more.
 impl Drop for Handle {
     fn drop(&mut self) {
-        let mut sampler = state::lock();
-        let was_running = sampler.subscriptions.swap_remove(&self.id).is_some_and(|s| s.phase != Phase::Stopped);
-        if was_running && sampler.forked_from.is_none() {
-            reconfigure(sampler);
-        }
+        vm::stack::on_spare(|| {
+            let mut sampler = state::lock();
+            let was_running = sampler.subscriptions.swap_remove(&self.id).is_some_and(|s| s.phase != Phase::Stopped);
+            if was_running && sampler.forked_from.is_none() {
+                reconfigure(sampler);
+            }
+        });
     }
 }

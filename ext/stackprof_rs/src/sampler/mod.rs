@@ -16,6 +16,7 @@ mod kernel;
 mod memory;
 mod native;
 mod notes;
+mod parking;
 mod polling;
 mod raw_labels;
 mod raw_stacks;
@@ -37,7 +38,9 @@ pub use handle::{Handle, StartError, Taken};
 pub use kernel::{Feed, KernelSource};
 use magnus::{RHash, Ruby};
 pub use memory::{Counting, Wanted};
+pub use parking::set_parked;
 pub use raw_labels::label_set;
+pub use raw_stacks::set_own_folder;
 pub use slots::own_tid;
 pub use subscription::{Options, Threads};
 
@@ -53,6 +56,11 @@ pub fn on_load(ruby: &Ruby) {
 pub fn labels_changed(ruby: &Ruby) {
     flags::LABELS_USED.set(true);
     events::refresh_labels(ruby);
+}
+
+/// The program is about to handle `signal`, so no tick may come by it.
+pub fn give_up_signal(ruby: &Ruby, signal: i32) {
+    fork::lock_in_this_process(ruby).give_up_signal(signal);
 }
 
 /// Whether a span that ended now on this thread could be recorded.

@@ -53,6 +53,9 @@ pub struct RawLabels {
     /// How many of the first entries have their names, and how many minor collections need not be shown.
     named: usize,
     old: usize,
+    /// How many of the first entries a collection has measured, and the length of their text.
+    measured: usize,
+    text_bytes: usize,
 }
 
 impl RawLabels {
@@ -76,6 +79,16 @@ impl RawLabels {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    /// As of the last collection. Making long labels brings one on.
+    pub fn text_bytes(&self) -> usize {
+        self.text_bytes
+    }
+
+    pub fn measure(&mut self, collector: &Collector) {
+        let unmeasured = &self.entries[std::mem::replace(&mut self.measured, self.entries.len())..];
+        self.text_bytes += unmeasured.iter().map(|entry| collector.text_bytes(entry.hash)).sum::<usize>();
     }
 
     /// Not while another thread is naming entries: it holds their hashes.

@@ -3,6 +3,8 @@
 //! Naming allocates, so it cannot happen when a sample is stored, and asking for the GVL would disturb the program.
 //! Meanwhile the objects are pinned, which keeps their classes alive: the tables are emptied now and then.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use magnus::Ruby;
 use stackprof_linux::unwind::{Location, Modules};
@@ -25,6 +27,15 @@ const TRUNCATED: FunctionId = 2;
 /// Every major collection marks each object.
 const MAX_OBJECTS: usize = 8192;
 const MAX_NODES: usize = 1 << 18;
+/// Labels can be of any length, and count toward no recording's `max_memory` while they are here.
+const MAX_LABEL_BYTES: usize = 1 << 20;
+
+/// Where the gem's Ruby files are.
+static OWN_FOLDER: OnceLock<String> = OnceLock::new();
+
+pub fn set_own_folder(folder: String) {
+    OWN_FOLDER.get_or_init(|| folder);
+}
 
 #[derive(Default)]
 pub struct RawStacks {
@@ -140,7 +151,9 @@ impl RawStacks {
     }
 
     pub fn is_large(&self) -> bool {
-        self.frames.len() + self.labels.len() > MAX_OBJECTS || self.tree.node_count() > MAX_NODES
+        self.frames.len() + self.labels.len() > MAX_OBJECTS
+            || self.tree.node_count() > MAX_NODES
+            || self.labels.text_bytes() > MAX_LABEL_BYTES
     }
 
     /// Those that prove old are left to `pin_old` from the next collection on.
@@ -231,5 +244,19 @@ impl Source for RawStacks {
 
     fn labels(&self, id: LabelSetId) -> &[(String, String)] {
         self.labels.get(id)
+    }
+
+    /// By the innermost frame that is not Ruby's own. A method in C under a wrapper is one that the program called.
+    fn is_own(&self, stack: StackId) -> bool {
+        for (depth, frame) in self.tree.walk(stack).map(|frame| self.tree.frame(frame)).enumerate() {
+            match &self.function(frame.function).file {
+                Some(_) if self.is_wrapper(frame) => return depth == 0,
+                Some(file) if !file.starts_with("<internal:") => {
+                    return OWN_FOLDER.get().is_some_and(|own| file.starts_with(own));
+                }
+                _ => {}
+            }
+        }
+        false
     }
 }

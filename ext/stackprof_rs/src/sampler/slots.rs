@@ -131,6 +131,8 @@ slot! {
     walk_cost_ns,
     gc_count_at_walk,
     gc_began_at,
+    /// 1 while one of the gem's own Ruby threads sleeps until the program runs again.
+    is_parked,
 }
 
 static SLOTS: [Slot; MAX_THREADS] = [const { Slot::new() }; MAX_THREADS];

@@ -243,6 +243,7 @@ impl Sampler {
         // Waits for a walk that began before this collection did.
         drop(ring::lock());
         self.drain();
+        self.raw.labels.measure(collector);
         if self.namers == 0 {
             self.raw.labels.let_go_of_young(collector);
         }

@@ -16,6 +16,8 @@ use crate::vm::{self, gc, gvl, postponed, walk};
 
 /// Sampling slows down rather than spend more than one part in this many on walking.
 const WALK_BUDGET: u64 = 10;
+/// Work in a handler is timed by the wall clock. Past this, and unlike the walk before, it was probably preempted.
+const LONGEST_UNDOUBTED_NS: u64 = 100_000;
 
 pub fn needs_task_clock(period_ns: u64) -> bool {
     period_ns + period_ns / 16 < KERNEL_TICK_NS.get()
@@ -135,14 +137,14 @@ pub fn timed_walk(slot: SlotId, writer: &mut WriterGuard, began: u64) -> Stack {
     let stack = writer.walk(None);
     let cost = clock::monotonic().saturating_sub(began);
     slot.walk_cost_ns.set(cost.min(slot.last_walk_ns.replace(cost)));
-    OVERHEAD_NS.add(cost);
+    OVERHEAD_NS.add(cost.min(LONGEST_UNDOUBTED_NS.max(2 * slot.walk_cost_ns.get())));
     stack
 }
 
 fn timed_capture(writer: &mut WriterGuard, tick: Tick, end_ns: u64) -> Captured {
     let began = clock::monotonic();
     let captured = writer.capture(tick.context, end_ns);
-    OVERHEAD_NS.add(clock::monotonic().saturating_sub(began));
+    OVERHEAD_NS.add(clock::monotonic().saturating_sub(began).min(LONGEST_UNDOUBTED_NS));
     captured
 }
 

@@ -2,7 +2,7 @@
 
 use stackprof_linux::sys::{clock, tick_signal};
 
-use super::flags::{TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
+use super::flags::{ACTIVE, TASK_CLOCK_WANTED, WITHOUT_SIGNALS};
 use super::native::Native;
 use super::slots::SlotId;
 use super::state::Sampler;
@@ -12,6 +12,8 @@ use super::{notes, ring, ticks};
 const MAX_TASK_CLOCKS: usize = 32;
 /// A thread that has had no tick for this long gives up its perf event to one that needs it.
 const IDLE_NS: u64 = 200_000_000;
+/// Time for the program to install its handler for a signal that was given up to it.
+const HANDOVER_NS: u64 = 1_000_000_000;
 const USELESS_TICKS_BEFORE_REST: u64 = 8;
 
 #[derive(Default)]
@@ -19,13 +21,15 @@ pub struct Timers {
     /// The user's choice, if any.
     pub chosen_signal: Option<i32>,
     signal: Option<i32>,
+    /// A signal that the program is taking over, and until when it is left alone.
+    given_up: Option<(i32, u64)>,
 }
 
 impl Sampler {
     pub fn arm_all(&mut self) {
-        // While it has one, the watchdog checks the signal.
+        // A running watchdog checks that the signal is still ours, which saves a system call here.
         let allowed = self.active().all(|subscription| subscription.options.signals);
-        let Timers { chosen_signal, signal } = self.timers;
+        let Timers { chosen_signal, signal, .. } = self.timers;
         let settled = allowed && signal.is_some() && chosen_signal.or(signal) == signal && self.watchdog.is_some();
         if !settled {
             self.choose_signal();
@@ -44,12 +48,25 @@ impl Sampler {
         }
     }
 
+    /// Moves the timers to another signal, if they use this one, and leaves it as it was before the sampler took it.
+    pub fn give_up_signal(&mut self, signal: i32) {
+        if self.timers.signal == Some(signal) {
+            (self.timers.signal, self.timers.given_up) = (None, Some((signal, clock::monotonic() + HANDOVER_NS)));
+            if ACTIVE.get() {
+                self.arm_all();
+            }
+        }
+        tick_signal::give_back(signal);
+    }
+
     fn choose_signal(&mut self) {
         let allowed = self.active().all(|subscription| subscription.options.signals);
-        let Timers { chosen_signal, signal } = self.timers;
+        let Timers { chosen_signal, signal, given_up } = self.timers;
+        let given_up = given_up.filter(|&(_, until)| clock::monotonic() < until).map(|(signal, _)| signal);
         let candidates = chosen_signal.as_ref().map_or(&tick_signal::DEFAULT_CANDIDATES[..], std::slice::from_ref);
         let mut in_order = signal.iter().filter(|current| candidates.contains(current)).chain(candidates).copied();
-        self.timers.signal = if allowed { in_order.find(|&s| tick_signal::claim(s, ticks::on_tick)) } else { None };
+        let claim = |&signal: &i32| Some(signal) != given_up && tick_signal::claim(signal, ticks::on_tick);
+        self.timers.signal = if allowed { in_order.find(claim) } else { None };
 
         let without_signals = self.timers.signal.is_none();
         if without_signals != WITHOUT_SIGNALS.get() {

@@ -140,6 +140,7 @@ impl Rounds {
             thread.read_preemption();
         }
         sampler.ask_for_release_if_due(now);
+        sampler.ask_to_wake_parked();
         // Compaction takes SIGSEGV too, but only for a moment.
         let unguarded = !gc::is_running() && !walk::is_guarded() && !gc::is_running();
         if std::mem::replace(&mut self.was_unguarded, unguarded) && unguarded {

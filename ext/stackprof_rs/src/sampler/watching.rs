@@ -154,9 +154,12 @@ pub fn forget(scope: u64) {
 pub(super) fn fiber_switched(ruby: &Ruby) {
     let Some(slot) = SlotId::own() else { return };
     let (leaving, arriving) = (slot.scope.replace(0), vm::thread::fiber_scope(ruby).unwrap_or(0));
-    if leaving == 0 && arriving == 0 {
-        return;
+    if leaving != 0 || arriving != 0 {
+        vm::stack::on_spare(|| change_scope(ruby, slot, leaving, arriving));
     }
+}
+
+fn change_scope(ruby: &Ruby, slot: SlotId, leaving: u64, arriving: u64) {
     let (mut sampler, now) = (lock_in_this_process(ruby), clock::monotonic());
     sampler.drain_feeds_of(slot, leaving, Some(now));
     if let Some(fiber) = sampler.calls.scopes.get_mut(&leaving) {

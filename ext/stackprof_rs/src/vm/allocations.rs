@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use magnus::{Error, Ruby};
 use rb_sys::{VALUE, ruby_value_type};
 
-use super::{Object, contain_panic, ruby_in_callback, thread};
+use super::{Object, contain_on_spare_stack, ruby_in_callback, thread};
 
 /// By file, then by line.
 pub type Sites = HashMap<Vec<u8>, HashMap<i32, u64>>;
@@ -20,7 +20,7 @@ struct Count {
 
 unsafe extern "C" fn on_allocation(hook: VALUE, count: *mut c_void) {
     // SAFETY: `count_allocations` passes a `Count` that outlives the hook, and Ruby calls with the GVL and an event.
-    contain_panic(|| unsafe {
+    contain_on_spare_stack(|| unsafe {
         let count = &mut *count.cast::<Count>();
         let object = rb_sys::rb_tracearg_object(rb_sys::rb_tracearg_from_tracepoint(hook));
         if thread::current(&ruby_in_callback()) != count.thread

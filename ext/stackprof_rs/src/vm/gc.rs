@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::value::{LazyId, ReprValue};
-use magnus::{Error, RHash, Ruby, Value};
+use magnus::{Error, RHash, RString, Ruby, Value};
 use rb_sys::VALUE;
 
 use super::text::frozen_text;
-use super::{Object, contain_panic, ruby_in_callback};
+use super::{Object, contain_on_spare_stack, contain_panic, ruby_in_callback};
 
 /// Whether any thread is collecting. Safe in a signal handler and on any thread.
 pub fn is_running() -> bool {
@@ -31,10 +31,12 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub fn new(ruby: &Ruby) -> Self {
+    pub fn new(ruby: &Ruby) -> Result<Self, Error> {
         prepare_latest_info(ruby);
         let symbols = ["major_by", "state", "sweeping"].map(|name| ruby.sym_new(name).as_raw());
-        Self { symbols, auto_compacts: ruby.module_gc().funcall("auto_compact", ()).unwrap_or(false) }
+        // Where Ruby cannot compact, it has the method but does not respond to it.
+        let gc = ruby.module_gc();
+        Ok(Self { symbols, auto_compacts: gc.respond_to("auto_compact", false)? && gc.funcall("auto_compact", ())? })
     }
 
     /// Safe on any thread.
@@ -124,23 +126,30 @@ impl Collector {
 
     /// The pairs of a frozen Hash of frozen UTF-8 Strings, which was alive when this collection began.
     pub fn frozen_pairs(&self, hash: Object) -> Option<Vec<(String, String)>> {
-        type Pairs = Option<Vec<(String, String)>>;
-        unsafe extern "C" fn add(name: VALUE, value: VALUE, pairs: VALUE) -> c_int {
-            // SAFETY: the Hash holds both values, and `pairs` is the caller's local.
-            let (name, value, pairs) =
-                unsafe { (Value::from_raw(name), Value::from_raw(value), &mut *(pairs as *mut Pairs)) };
-            match (frozen_text(name).zip(frozen_text(value)), pairs.as_mut()) {
-                (Some(pair), Some(pairs)) => pairs.push(pair),
-                _ => *pairs = None,
-            }
-            (if pairs.is_some() { rb_sys::st_retval::ST_CONTINUE } else { rb_sys::st_retval::ST_STOP }) as c_int
+        let mut pairs = Vec::new();
+        self.each_pair(hash, |name, value| pairs.push(frozen_text(name).zip(frozen_text(value))))?;
+        pairs.into_iter().collect()
+    }
+
+    /// The length of all the Strings in a frozen Hash, which was alive when this collection began.
+    pub fn text_bytes(&self, hash: Object) -> usize {
+        let (length, mut bytes) = (|text| RString::from_value(text).map_or(0, RString::len), 0);
+        self.each_pair(hash, |name, value| bytes += length(name) + length(value));
+        bytes
+    }
+
+    /// `None` unless the object is a frozen Hash.
+    fn each_pair<F: FnMut(Value, Value)>(&self, hash: Object, mut visit: F) -> Option<()> {
+        unsafe extern "C" fn call<F: FnMut(Value, Value)>(name: VALUE, value: VALUE, visit: VALUE) -> c_int {
+            // SAFETY: the Hash holds both values, and `visit` is the caller's local.
+            unsafe { (*(visit as *mut F))(Value::from_raw(name), Value::from_raw(value)) };
+            rb_sys::st_retval::ST_CONTINUE as c_int
         }
 
         RHash::from_value(hash.value(&ruby_in_callback())).filter(|hash| hash.is_frozen())?;
-        let mut pairs: Pairs = Some(Vec::new());
         // SAFETY: Ruby neither writes to a frozen Hash nor allocates to go through it, and nothing moves while it marks.
-        unsafe { rb_sys::rb_hash_foreach(hash.raw(), Some(add), (&raw mut pairs) as VALUE) };
-        pairs
+        unsafe { rb_sys::rb_hash_foreach(hash.raw(), Some(call::<F>), (&raw mut visit) as VALUE) };
+        Some(())
     }
 
     pub fn new_address(&self, object: Object) -> Object {
@@ -169,16 +178,16 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
     unsafe extern "C" fn mark<R: Root>(_: *mut c_void) {
         // `ObjectSpace.dump_all` and its like call this too, and may start a collection from within `pin`.
         if is_running() {
-            contain_panic(|| R::mark(&Collector(())));
+            contain_on_spare_stack(|| R::mark(&Collector(())));
         }
     }
     unsafe extern "C" fn mark_old<R: Root>(_: *mut c_void) {
         if is_running() {
-            contain_panic(|| R::mark_old(&Collector(())));
+            contain_on_spare_stack(|| R::mark_old(&Collector(())));
         }
     }
     unsafe extern "C" fn compact<R: Root>(_: *mut c_void) {
-        contain_panic(|| R::compacted(&Collector(())));
+        contain_on_spare_stack(|| R::compacted(&Collector(())));
     }
     unsafe extern "C" fn free<R: Root>(_: *mut c_void) {
         contain_panic(R::vm_exiting);

@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::Ruby;
 
+use super::stack::{self, Room};
+
 mod interruptible;
 
 pub use interruptible::interruptible;
@@ -39,13 +41,15 @@ pub fn was_taken_last_by(_token: usize) -> Option<bool> {
 
 /// Lets other threads run during `work`, which must not touch Ruby. An interrupt waits until it is done, and if one
 /// is pending at the start, the GVL is kept. Work that can take long belongs in `interruptible`.
-pub fn without<T>(_gvl: &Ruby, work: impl FnOnce() -> T + Send) -> T {
+pub fn without<T>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> T {
     unsafe extern "C" fn call(run: *mut c_void) -> *mut c_void {
         // SAFETY: `without` passes a pointer to this very type, and waits.
         unsafe { (*run.cast::<&mut dyn FnMut()>())() };
         std::ptr::null_mut()
     }
 
+    let has_room = stack::has(ruby, Room::ForReadingOrWriting);
+    let work = move || if has_room { work() } else { stack::on_spare(work) };
     let (mut work, mut outcome) = (Some(work), None);
     let mut run = || {
         if let Some(work) = work.take() {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use magnus::{Error, Ruby};
 use rb_sys::{ID, VALUE, rb_event_flag_t};
 
-use super::{Object, contain_panic, ruby_in_callback};
+use super::{Object, contain_on_spare_stack, contain_panic, ruby_in_callback};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(ruby_lt_3_2, allow(dead_code))]
@@ -77,14 +77,18 @@ fn install_gvl_hook<L: Listener>() {
         None
     }
 
-    unsafe extern "C" fn on_event<L: Listener>(event: u32, data: *const EventData, _: *mut std::ffi::c_void) {
-        let event = match event {
+    extern "C" fn report<L: Listener>(event: usize, data: usize) {
+        let event = match event as u32 {
             SUSPENDED => GvlEvent::Released,
             READY => GvlEvent::Wanted,
             RESUMED => GvlEvent::Acquired,
             _ => GvlEvent::ThreadExited,
         };
-        contain_panic(|| L::gvl(event, thread_of(data)));
+        contain_panic(|| L::gvl(event, thread_of(data as *const EventData)));
+    }
+    /// Any byte of the thread's own stack that this used could be the one that overflows under the scheduler's lock.
+    unsafe extern "C" fn on_event<L: Listener>(event: u32, data: *const EventData, _: *mut std::ffi::c_void) {
+        stackprof_linux::sys::spare_stack::call(report::<L>, event as usize, data as usize);
     }
 
     let events = SUSPENDED | READY | RESUMED | EXITED;
@@ -97,7 +101,7 @@ pub fn watch_gc<L: Listener>(_gvl: &Ruby, wanted: bool) {
     static WATCHING: AtomicBool = AtomicBool::new(false);
 
     unsafe extern "C" fn on_event<L: Listener>(event: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
-        contain_panic(|| L::gc_pause(event == rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER));
+        contain_on_spare_stack(|| L::gc_pause(event == rb_sys::RUBY_INTERNAL_EVENT_GC_ENTER));
     }
 
     if !super::HAS_HARMLESS_GC_HOOKS || WATCHING.swap(wanted, Ordering::Relaxed) == wanted {

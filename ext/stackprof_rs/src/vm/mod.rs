@@ -11,6 +11,7 @@ pub mod hooks;
 pub mod objects;
 mod own_stack;
 pub mod postponed;
+pub mod stack;
 mod stopped_walk;
 mod text;
 pub mod thread;
@@ -25,7 +26,7 @@ use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{Error, Ruby, Value};
 pub use own_stack::own_stack;
 use rb_sys::VALUE;
-use stackprof_linux::sys::own_work;
+use stackprof_linux::sys::{own_work, spare_stack};
 pub use stopped_walk::{SeenFrames, StoppedWalker};
 pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
 
@@ -67,6 +68,12 @@ impl Object {
 /// For callbacks from C, which a panic must not unwind into.
 fn contain_panic(work: impl FnOnce()) {
     drop(catch_unwind(AssertUnwindSafe(|| own_work::unseen(work))));
+}
+
+/// The same, on a spare stack, for a callback that allocates no Ruby object and runs no Ruby code.
+#[inline]
+fn contain_on_spare_stack(work: impl FnOnce()) {
+    spare_stack::run(|| own_work::unseen(work));
 }
 
 /// For callbacks that Ruby makes with the GVL held.

@@ -163,12 +163,6 @@ pub fn class_name(ruby: &Ruby, class: Object) -> Option<String> {
     RString::from_value(unsafe { Value::from_raw(name) }).map(|name| from_ruby_text(ruby, name))
 }
 
-/// False when the machine stack is nearly used up: Ruby would jump out of an overflow over whatever locks are held.
-pub fn has_stack_room(_gvl: &Ruby) -> bool {
-    // SAFETY: compares addresses.
-    unsafe { rb_sys::ruby_stack_check() == 0 }
-}
-
 /// Buffers for the stack of a thread that is allocating. It is whole then, so the walk needs no guard.
 pub struct AllocationWalker {
     objects: Box<[usize]>,

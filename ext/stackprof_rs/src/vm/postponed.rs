@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use magnus::Ruby;
 
+use super::stack::{self, Room};
 use super::{contain_panic, ruby_in_callback};
 
 static JOB: OnceLock<fn(&Ruby)> = OnceLock::new();
@@ -15,7 +16,11 @@ static JOB: OnceLock<fn(&Ruby)> = OnceLock::new();
 static HANDLE: OnceLock<rb_sys::rb_postponed_job_handle_t> = OnceLock::new();
 
 unsafe extern "C" fn run(_: *mut c_void) {
-    contain_panic(|| JOB.get().into_iter().for_each(|job| job(&ruby_in_callback())));
+    let ruby = ruby_in_callback();
+    // Whatever the job is wanted for stays wanted, and is asked for again.
+    if let Some(job) = JOB.get().filter(|_| stack::has(&ruby, Room::ForCall)) {
+        contain_panic(|| job(&ruby));
+    }
 }
 
 pub fn install(_gvl: &Ruby, job: fn(&Ruby)) {

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, mpsc};
 
-use magnus::Ruby;
 use magnus::gc::{Compactor, Marker};
 use stackprof_linux::sys::{MappedVec, clock, process};
 use stackprof_linux::tracer::{MappedSet, StackReader, delay_until};
@@ -124,11 +123,11 @@ pub struct StoppedWalker {
 }
 
 impl StoppedWalker {
-    pub fn new(ruby: &Ruby) -> Option<(Self, Arc<SeenFrames>)> {
+    pub fn new(phase: gc::Phase) -> Option<(Self, Arc<SeenFrames>)> {
         let (count, moves, walks) = Default::default();
         let seen = Arc::new(SeenFrames { objects: MappedVec::zeroed(MOST_FRAMES_SEEN).ok()?, count, moves, walks });
         let (objects, lines) = (Vec::with_capacity(MAX_FRAMES), Vec::with_capacity(MAX_FRAMES));
-        let (numbers, phase) = (MappedSet::default(), gc::Phase::new(ruby));
+        let numbers = MappedSet::default();
         Some((
             Self { locals: locals()?, phase, is_guarded: false, objects, lines, numbers, seen: Arc::clone(&seen) },
             seen,

@@ -1,5 +1,7 @@
 //! Ruby strings as Rust sees them.
 
+use encoding_rs::Encoding;
+use magnus::encoding::RbEncoding;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{RString, Ruby, Value, prelude::*};
 use stackprof_profile::model::lossless_text;
@@ -10,12 +12,17 @@ pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
     read(unsafe { string.as_slice() })
 }
 
-/// UTF-8 from any encoding. A byte that means nothing is kept, as `\xNN`.
+/// UTF-8 from any common encoding. A byte that means nothing is kept, as `\xNN`.
+///
+/// Ruby's own converters are libraries, and loading one runs Ruby code, where another thread's exception could be lost.
 pub fn from_ruby_text(ruby: &Ruby, string: RString) -> String {
-    // Converting may load a library, which binary text has no use for.
     let is_as_wanted = string.is_utf8_compatible_encoding() || string.enc_get() == ruby.ascii8bit_encindex();
-    let converted = if is_as_wanted { None } else { string.conv_enc(ruby.utf8_encoding()).ok() };
-    with_bytes(converted.unwrap_or(string), |bytes| lossless_text(bytes).into_owned())
+    let name = (!is_as_wanted).then(|| RbEncoding::from(string.enc_get()));
+    let encoding = name.and_then(|encoding| Encoding::for_label(encoding.name().as_bytes()));
+    with_bytes(string, |bytes| {
+        let converted = encoding.and_then(|it| it.decode_without_bom_handling_and_without_replacement(bytes));
+        converted.unwrap_or_else(|| lossless_text(bytes)).into_owned()
+    })
 }
 
 /// Allocates no Ruby object. `None` for what may still change, or would need converting.

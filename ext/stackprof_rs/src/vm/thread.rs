@@ -30,6 +30,12 @@ pub fn main(ruby: &Ruby) -> Object {
     Object::of(ruby.thread_main().as_value())
 }
 
+/// `Thread#wakeup`, for a thread that is marked. Calls no Ruby method.
+pub fn wake(_gvl: &Ruby, thread: Object) {
+    // SAFETY: it is a Thread, and this variant does not raise for one that has ended.
+    unsafe { rb_sys::rb_thread_wakeup_alive(thread.raw()) };
+}
+
 /// The labels of the fiber that `thread` is running.
 pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
     // SAFETY: a table look-up on a live Thread.

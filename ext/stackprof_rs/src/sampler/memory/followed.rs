@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::super::slots::Word;
 use super::super::state::{self, Sampler};
 use crate::vm::gc::Collector;
-use crate::vm::{Object, objects};
+use crate::vm::{Object, objects, stack};
 
 const SMALLEST_PAGE: usize = 4096;
 const MARKS: usize = 1 << 20;
@@ -35,7 +35,7 @@ pub fn begin(sampler: &mut Sampler, address: usize) {
 #[inline]
 pub fn forget(address: usize) {
     if mark_of(address).load(Relaxed) {
-        state::lock().live_objects().for_each(|live| live.remove(address));
+        stack::on_spare(|| state::lock().live_objects().for_each(|live| live.remove(address)));
     }
 }
 

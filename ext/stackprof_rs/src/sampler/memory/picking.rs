@@ -8,7 +8,8 @@ use super::super::flags::Flag;
 use super::super::slots::{SlotId, Word};
 use super::super::state::{self, Sampler};
 use super::{Counting, Wanted, followed, switching, windows};
-use crate::vm::objects::{self, AllocationWalker, NewObject};
+use crate::vm::objects::{AllocationWalker, NewObject};
+use crate::vm::stack::{self, Room};
 use crate::vm::{Object, gc};
 
 /// About this many frames are walked in a second, however fast the program allocates.
@@ -57,7 +58,8 @@ pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
 pub fn offer(ruby: &Ruby, object: NewObject) {
     match TO_SKIP.get() {
         _ if UNOBSERVED.get() => {}
-        0 => sample(ruby, object),
+        0 if stack::has(ruby, Room::ForHook) => sample(ruby, object),
+        0 => {}
         left => TO_SKIP.set(left - 1),
     }
 }
@@ -107,10 +109,8 @@ impl Picker {
     }
 }
 
+#[inline(never)]
 fn sample(ruby: &Ruby, object: NewObject) {
-    if !objects::has_stack_room(ruby) {
-        return;
-    }
     let began = windows::is_open().then(clock::monotonic);
     let mut sampler = state::lock();
     let Sampler { picker, raw, subscriptions, forked_from: None, .. } = &mut *sampler else { return };

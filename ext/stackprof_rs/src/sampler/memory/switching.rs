@@ -107,7 +107,7 @@ pub(super) fn admits(ruby: &Ruby, object: NewObject) -> bool {
     }
     SEEN.set(SEEN.get() + 1);
     if object.is_ractor() {
-        state::lock().abandon_heaps(notes::HEAP_ENDED_BY_RACTOR);
+        vm::stack::on_spare(|| state::lock().abandon_heaps(notes::HEAP_ENDED_BY_RACTOR));
         set_free_hook(ruby, false);
         if objects::hooks_crash_ractors() {
             set_allocation_hook(ruby, false);
@@ -238,6 +238,8 @@ pub fn start_over(ruby: &Ruby) {
         (sampler.wanted_of_memory(), sampler.picker.needs_walker(), sampler.has_early_yjit)
     };
     close_books(ruby);
+    // The first reading makes Ruby's symbols for `GC.stat`, which the hook must not see.
+    objects::allocated_so_far(ruby);
     // Ruby's count takes in other Ractors, and early YJIT may drop its code whenever a hook changes.
     let may_use_windows =
         wanted == Wanted { allocations: Counting::Estimated, heap: false } && !MADE_RACTOR.get() && !has_early_yjit;

@@ -13,6 +13,7 @@ use tail::{Reach, Tail};
 
 use super::state::Sampler;
 use super::{notes, ring};
+use crate::vm;
 
 /// The loader would say when a library comes or goes, but only under a lock that a forked child may inherit held.
 /// So the mappings are read again when an address is in none, and this often in case one was replaced.
@@ -77,8 +78,11 @@ impl Sampler {
     /// `stack` is the one that the ring's reader holds.
     pub fn with_native_frames(&mut self, stack: StackId, capture: &Capture) -> StackId {
         let Some((native, reader)) = self.native.as_mut().zip(self.reader.as_ref()) else { return stack };
-        native.unwind(capture, Reach::of(reader.frames()));
-        let mixed = self.raw.with_native_frames(stack, &native.modules, &native.tail.frames, native.tail.is_cut);
+        // Parsing debug information and demangling recurse, and a fiber may be the one that empties the ring.
+        let mixed = vm::stack::on_spare(|| {
+            native.unwind(capture, Reach::of(reader.frames()));
+            self.raw.with_native_frames(stack, &native.modules, &native.tail.frames, native.tail.is_cut)
+        });
         if let Some(note) = native.note() {
             self.active().filter(|it| it.options.native).for_each(|subscription| subscription.recorder.note(&note));
         }

@@ -14,6 +14,8 @@ use magnus::rb_sys::protect;
 use magnus::{Error, Ruby};
 use stackprof_profile::task::{self, Stopped, Supervisor};
 
+use crate::vm::stack::{self, Room};
+
 /// Once a process has other threads, Ruby 3.1 may not tell the main thread of a signal. So that one also pauses unasked.
 const SHORTEST_STRETCH: Duration = Duration::from_millis(100);
 const LONGEST_STRETCH: Duration = Duration::from_secs(1);
@@ -31,7 +33,8 @@ struct Interrupts {
 
 /// Runs `work`, which must not touch Ruby, as a task. The outer error is the interrupt, to be passed on to Ruby.
 /// Traps run meanwhile, so the caller must hold no lock or borrow that Ruby code could want.
-pub fn interruptible<T>(_gvl: &Ruby, work: impl FnOnce() -> T + Send) -> Result<Result<T, Stopped>, Error> {
+pub fn interruptible<T>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<Result<T, Stopped>, Error> {
+    stack::ensure(ruby, Room::ForReadingOrWriting)?;
     let interrupts = Interrupts::default();
     // SAFETY: the caller holds the GVL.
     let is_main = unsafe { rb_sys::rb_thread_current() == rb_sys::rb_thread_main() };
