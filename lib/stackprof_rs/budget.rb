@@ -44,7 +44,7 @@ module StackprofRs
 
     def limits = @limits.empty? ? { at_least: 1 } : @limits
 
-    def place(count, text) = "#{count} at #{text}"
+    def place(count, text) = "#{count} at #{Text.printable(text)}"
 
     # Those of the calling thread, and of the threads and processes that it starts.
     class Syscalls < Budget
@@ -80,12 +80,13 @@ module StackprofRs
       end
     end
 
-    # Those of the calling thread, without the VM's own caches.
+    # Those of the calling thread, without the VM's own caches or the profiler's objects.
     class Allocations < Budget
       def measure
-        Extension.ensure_supported
+        Extension.ensure_measurable
         value = nil
-        sites = Native.allocations { value = yield }.sort_by { |file, line, count| [-count, file, line] }
+        sites = Native.allocations { value = yield }.reject { |file, _| file.include?("#{__dir__}/") }
+        sites.sort_by! { |file, line, count| [-count, file, line] }
         Use.new(sites.sum(&:last), sites.map { |file, line, count| place(count, "#{file}:#{line}") }, value)
       end
 

@@ -10,7 +10,8 @@ module StackprofRs
     class << self
       # nil where nothing does.
       def obstacles
-        return NAMES.to_h { |name| [name, Extension::OBSTACLE] } unless Extension::SUPPORTED
+        obstacle = Extension.obstacle
+        return NAMES.to_h { |name| [name, obstacle] } if obstacle
 
         machine = Native.machine
         { **of_kernel(machine), **of_ruby(machine), **by_trial, **MemorySupport.obstacles, native: nil }

@@ -45,7 +45,7 @@ module StackprofRs
       Native.call_report(native, title, profile.send(:working_folder))
     end
 
-    def inspect = "#<#{self.class} #{name} #{elapsed} s>"
+    def inspect = "#<#{self.class} #{Text.printable(name)} #{elapsed} s>"
 
     private
 

@@ -10,7 +10,8 @@ module StackprofRs
       def start(measure_overhead: true, events: [])
         set = EventSet.of(events)
         overhead = set.overhead(:start) { start(measure_overhead: false, events:).stop } if wanted?(measure_overhead)
-        new(set, overhead)
+        measurement = set.measurement
+        Interrupts.undoing(-> { measurement.stop(nil) }) { new(set, measurement, overhead) }
       end
 
       private
@@ -18,13 +19,12 @@ module StackprofRs
       def around(measure_overhead, events)
         set = EventSet.of(events)
         overhead = set.overhead(:around) { around(false, events) { nil } } if wanted?(measure_overhead)
-        collector = new(set, overhead)
-        begin
-          value = yield
-        ensure
-          counter = collector.send(:finish, value)
+        measurement = set.measurement
+        # The block ends the measurement itself if it can, so that what the cleanup costs is not counted.
+        Interrupts.ensuring(-> { measurement.stop(nil) }) do
+          collector = new(set, measurement, overhead)
+          collector.send(:finish, yield)
         end
-        counter
       end
 
       def wanted?(measure_overhead)
@@ -35,11 +35,11 @@ module StackprofRs
     end
     private_class_method :new
 
-    def initialize(set, overhead)
+    def initialize(set, measurement, overhead)
       @events = set.names
       @overhead = overhead
       @stop = nil
-      @measurement = set.measurement
+      @measurement = measurement
       @measurement.start
     end
 

@@ -5,9 +5,11 @@
 require_relative "version"
 require_relative "errors"
 require_relative "extension"
+require_relative "clock"
+require_relative "interrupts"
 require_relative "log"
 require_relative "text"
-require_relative "unix_time"
+require_relative "traps"
 require_relative "labels"
 require_relative "metadata"
 require_relative "formats"
@@ -36,34 +38,28 @@ module StackprofRs
       Session.new(Options.new(options)).around(&)
     end
 
-    def start(**options) = Recording.new(Session.new(Options.new(options)).start_listed)
+    def start(**options) = Session.new(Options.new(options)).start_listed
 
     # Stops the newest recording from `start` that is still running. Returns its Profile, or nil if there is none.
     def stop = Session.stop_newest
 
     # Labels the calling fiber's samples during the block. A nil value hides an outer label.
-    def with_labels(labels = {}, **more)
+    def with_labels(labels = {}, **more, &block)
       raise ArgumentError, "with_labels needs a block" unless block_given?
 
-      outer = Labels.current
-      begin
-        Labels.current = Labels.merge(outer, labels, more)
-        yield
-      ensure
-        Labels.current = outer
-      end
+      Labels.during(Labels.merge(Labels.current, labels, more), &block)
     end
 
     # Puts the block on the calling thread's timeline.
     def span(kind, **attributes)
       raise ArgumentError, "span needs a block" unless block_given?
 
-      start_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+      start_ns = Native.monotonic_ns
       begin
         yield
       ensure
         if Native.wants_spans?
-          end_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+          end_ns = Native.monotonic_ns
           Native.add_span(Text.of(kind), start_ns, end_ns, Text.pairs(attributes).compact)
         end
       end

@@ -27,7 +27,7 @@ module StackprofRs
     def initialize(events)
       raise ArgumentError, "events must be an Array of names, not #{events.inspect}" unless events.is_a?(Array)
 
-      Extension.ensure_supported
+      Extension.ensure_measurable
       @names = (events.map { |event| EventSet.normalize(event) }.uniq - Native::Measurement::STANDARD).freeze
       @names.each { |name| check(name) }
       @texts = @names.map(&:name)

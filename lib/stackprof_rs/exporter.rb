@@ -25,8 +25,12 @@ module StackprofRs
 
       @destination.check
       @recorder = StackRecorder.new(**@settings.types)
-      start
-      Export::Lifecycle.add(self)
+      Interrupts.undoing(-> { stop(timeout: 0) }) do
+        Interrupts.deferred do
+          start
+          Export::Lifecycle.add(self)
+        end
+      end
     end
 
     def running? = @running
@@ -52,7 +56,7 @@ module StackprofRs
         frequency: @governor.frequency, overhead: @governor.share }
     end
 
-    def inspect = "#<#{self.class} #{running? ? "running" : "stopped"}, to #{@destination}>"
+    def inspect = "#<#{self.class} #{running? ? "running" : "stopped"}, to #{Text.printable(@destination)}>"
 
     private
 
@@ -78,21 +82,24 @@ module StackprofRs
     def after_daemon = start(@outbox.queued)
 
     def tick
-      while sleep(@settings.every)
+      loop do
+        Tracking::Pause.for(@settings.every)
         # Not to be killed with a window in hand.
-        Thread.handle_interrupt(Session::UNINTERRUPTED) { Tracking::Background.logging { turn_over } }
+        Interrupts.deferred { Tracking::Background.logging { turn_over } }
       end
     end
 
     def turn_over
       end_window
-      cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Export::Governor.thread_cpu
+      cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Clock.thread_cpu
       @governor.adjust(cost)
       follow_governor if running?
       Export::SpanLabels.install
     end
 
-    def end_window = @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) }
+    def end_window
+      Interrupts.deferred { @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) } }
+    end
 
     def follow_governor
       return if @frequency == @governor.frequency && @recorder.running?
@@ -100,13 +107,19 @@ module StackprofRs
       @recorder.stop.start(**@settings.sampling, frequency: @frequency = @governor.frequency)
     end
 
+    # Only the wait for delivery can be interrupted.
     def finish(seconds)
+      Interrupts.ensuring(-> { @outbox.close unless running? }) do
+        @outbox.drain(seconds) { Interrupts.deferred { end_sampling(seconds) } }
+      end
+    end
+
+    def end_sampling(seconds)
       @running = false
       Export::Lifecycle.remove(self)
       @timer.kill.join(seconds)
       @recorder.stop
-      @outbox.drain(seconds) { end_window }
-      @outbox.close
+      end_window
     end
   end
   private_constant :Export

@@ -14,6 +14,9 @@ module StackprofRs
 
       def self.labels_changed = nil
       def self.wants_spans? = false
+      def self.unless_returned(_undo) = yield
+      def self.monotonic_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+      def self.unix_ns = Process.clock_gettime(Process::CLOCK_REALTIME, :nanosecond)
     end
 
     class << self
@@ -21,6 +24,7 @@ module StackprofRs
         return StackprofRs.const_set(:Native, Absent) unless SUPPORTED
 
         require File.join(folder, FEATURE)
+        Native.own_folder = "#{__dir__}/"
       end
 
       # The load-path folder that holds it: ours in a checkout, but RubyGems may keep extensions apart.
@@ -34,6 +38,22 @@ module StackprofRs
 
       def ensure_supported
         raise UnsupportedError, "stackprof_rs #{OBSTACLE}; profile on a Linux machine or container" unless SUPPORTED
+      end
+
+      # Why nothing can be measured in this process, or nil. The extension relies on how Ruby's own collector works.
+      def obstacle
+        return OBSTACLE unless SUPPORTED
+
+        collector = GC.config[:implementation] if GC.respond_to?(:config)
+        return if collector in nil | "default"
+
+        "needs Ruby's default garbage collector, not #{collector}; unset RUBY_GC_LIBRARY"
+      end
+
+      def ensure_measurable
+        ensure_supported
+        reason = obstacle
+        raise UnsupportedError, "stackprof_rs #{reason}" if reason
       end
     end
   end

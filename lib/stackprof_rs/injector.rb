@@ -9,7 +9,7 @@ module StackprofRs
   # Rules for tampering with system calls, which hold only inside `run`.
   class Injector
     def initialize
-      Extension.ensure_supported
+      Extension.ensure_measurable
       @rules = []
       @syscalls = []
     end

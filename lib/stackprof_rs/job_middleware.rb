@@ -46,29 +46,29 @@ module StackprofRs
 
     private
 
-    def track(name, job, details, &)
-      unit = begin_unit(name, job, details) or return yield
-      begin
-        unit.run(&)
+    def track(name, job, details, &block)
+      unit = nil
+      Interrupts.ensuring(-> { unit&.finish }) do
+        Log.rescuing("cannot sample a job") { begin_unit(Text.of(name), job, details) { unit = _1 } }
+        unit ? unit.run(&block) : yield
       rescue Exception => e # rubocop:disable Lint/RescueException
         details[:error] = e.class.name
         raise
-      ensure
-        unit.finish
       end
     end
 
+    # Yields the unit as soon as there is one to finish.
     def begin_unit(name, job, details)
-      name = Text.of(name)
       return if @tracker.nil? || @tracker.settings.ignore?(name) { job }
 
-      @tracker.begin_unit(name)&.tap do |unit|
-        unit.name = name
-        unit.threshold_ns = @tracker.settings.threshold_ns { job }
+      threshold_ns = @tracker.settings.threshold_ns { job }
+      Interrupts.deferred do
+        unit = @tracker.begin_unit(name) or next
+        yield unit
         unit.describer = -> { details }
+        unit.name = name
+        unit.threshold_ns = threshold_ns
       end
-    rescue StandardError => e
-      Log.seldom("cannot sample a job", e)
     end
   end
 end

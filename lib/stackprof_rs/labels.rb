@@ -13,6 +13,21 @@ module StackprofRs
         Native.labels_changed
       end
 
+      # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.
+      def during(labels)
+        outer = current
+        begin
+          changed = true
+          self.current = labels
+          yield
+        ensure
+          self.current = outer
+          changed = false
+        end
+      ensure
+        self.current = outer if changed
+      end
+
       def merge(outer, labels, more)
         raise ArgumentError, "labels must be a Hash, not #{labels.inspect}" unless labels.is_a?(Hash)
 

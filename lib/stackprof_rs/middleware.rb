@@ -21,8 +21,7 @@ module StackprofRs
       return @app.call(env) unless @tracker
       return serve_dashboard(env) if @dashboard&.serves?(env)
 
-      exchange = Exchange.begin(env, @tracker, @access)
-      exchange ? exchange.respond(@app) : @app.call(env)
+      Exchange.new(env, @tracker, @access).respond(@app)
     end
 
     # Waits, for a few seconds at most, until what this process has captured is on disk.
@@ -31,7 +30,7 @@ module StackprofRs
     # Flushes, and ends the sampling and the threads. Another request starts them again.
     def stop = tap { @tracker&.stop }
 
-    def inspect = "#<#{self.class} #{@settings.path}>"
+    def inspect = "#<#{self.class} #{Text.printable(@settings.path)}>"
 
     private
 

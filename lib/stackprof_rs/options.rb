@@ -43,7 +43,7 @@ module StackprofRs
       @values = DEFAULTS.merge(given)
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
       @signal = signal_from_environment
-      Extension.ensure_supported
+      Extension.ensure_measurable
       MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
       @kernel = KernelEvents.sources(@values[:scheduler], @values[:kernel_events])
       # Made absolute now, because the program may change its folder.
@@ -56,9 +56,10 @@ module StackprofRs
     # Returns false if it is already running.
     def start(subscription, syscalls = nil)
       if @values[:syscalls] && !syscalls
-        raise ArgumentError, "syscalls works only with Profiler.profile and Profiler.start"
+        raise ArgumentError, "syscalls works only with StackprofRs.profile and StackprofRs.start"
       end
 
+      Traps.install if @values[:signals]
       syscalls&.start
       subscription.start(native_settings, @signal, @kernel)
     end

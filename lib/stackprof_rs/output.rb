@@ -64,9 +64,15 @@ module StackprofRs
         check_replaceable(path)
         target = File.realdirpath(path)
         temporary = File.join(File.dirname(target), ".stackprof_rs.#{Random.urandom(8).unpack1("H*")}.tmp")
-        File.open(temporary, "wbx") { |file| yield file, target }
-      ensure
-        File.unlink(temporary) if temporary && File.exist?(temporary)
+        Interrupts.ensuring(-> { remove(temporary) }) do
+          File.open(temporary, "wbx") { |file| yield file, target }
+        end
+      end
+
+      def remove(path)
+        File.unlink(path)
+      rescue SystemCallError
+        nil
       end
 
       def explaining(name, profile = nil)

@@ -45,7 +45,7 @@ module StackprofRs
       (0..).each do |index|
         sample = @native.sample(index) or break
         ids, values, labels, time_ns = sample
-        yield Sample.new(ids.map { |id| frames[id] }, metrics.zip(values).to_h, labels, UnixTime.at(time_ns))
+        yield Sample.new(ids.map { |id| frames[id] }, metrics.zip(values).to_h, labels, Clock.time_at(time_ns))
       end
       self
     end
@@ -53,7 +53,9 @@ module StackprofRs
     # GC pauses and the blocks given to `StackprofRs.span`, by start.
     def spans
       spans = @native.spans.sort_by { |_, start_ns| start_ns.to_i }
-      spans.map { |kind, start_ns, duration_ns, *rest| Span.new(kind, UnixTime.at(start_ns), duration_ns / 1e9, *rest) }
+      spans.map do |kind, start_ns, duration_ns, *rest|
+        Span.new(kind, Clock.time_at(start_ns), duration_ns / 1e9, *rest)
+      end
     end
 
     def stats = { samples: total(:samples), **@native.stats }
@@ -62,7 +64,7 @@ module StackprofRs
 
     def pid = @native.pid
 
-    def started_at = UnixTime.at(@native.start_ns)
+    def started_at = Clock.time_at(@native.start_ns)
 
     # In seconds.
     def duration = @native.duration_ns&.fdiv(1_000_000_000)
@@ -82,7 +84,7 @@ module StackprofRs
     # This less the baseline: a Profile whose values are changes.
     def diff(baseline) = Profile.new(@native.diff(native_of(baseline, "diff")))
 
-    def inspect = "#<#{self.class} #{metrics.map { |metric| "#{metric}=#{total(metric)}" }.join(" ")}>"
+    def inspect = "#<#{self.class} #{metrics.map { |metric| "#{Text.printable(metric)}=#{total(metric)}" }.join(" ")}>"
 
     protected
 

@@ -3,8 +3,6 @@
 module StackprofRs
   # One recording's life: start, stop, and writing `out:`. It takes no Mutex, so it works in a trap handler.
   class Session
-    UNINTERRUPTED = { Object => :never }.freeze
-
     # From `StackprofRs.start`, oldest first.
     @listed = []
     # Those with an `out:` that has yet to be written.
@@ -13,7 +11,7 @@ module StackprofRs
     class << self
       attr_reader :listed, :unwritten
 
-      def stop_newest = Thread.handle_interrupt(UNINTERRUPTED) { listed.pop&.stop }
+      def stop_newest = Interrupts.deferred { listed.pop&.stop }
 
       # Writes without stopping, so that an `at_exit` block that runs later can still stop them.
       def write_at_exit
@@ -34,30 +32,32 @@ module StackprofRs
     end
 
     def start
-      @options.start(@subscription, @syscalls)
-      return unless @options.out
+      Interrupts.deferred do
+        @options.start(@subscription, @syscalls)
+        next unless @options.out
 
-      Session.unwritten << self
-      Session.write_at_exit
-    ensure
-      @syscalls.stop if @syscalls && !running?
+        Session.unwritten << self
+        Session.write_at_exit
+      ensure
+        @syscalls.stop if @syscalls && !running?
+      end
     end
 
     def start_listed
-      start
-      Session.listed << self
-      self
+      recording = Recording.new(self)
+      Interrupts.undoing(-> { discard }) do
+        start
+        Session.listed << self
+        recording
+      end
     end
 
     def around
-      returned = false
-      begin
+      returned = nil
+      # The block's own exception matters more than a failure to write.
+      Interrupts.ensuring(-> { stop(returned&.first, quietly: returned.nil?) }) do
         start
-        value = yield
-        returned = true
-      ensure
-        # The block's own exception matters more than a failure to write.
-        Thread.handle_interrupt(UNINTERRUPTED) { stop(value, quietly: !returned) }
+        returned = [yield]
       end
       @profile
     end
@@ -65,11 +65,13 @@ module StackprofRs
     def running? = @subscription.running?
 
     def stop(value = nil, quietly: false)
-      native = @subscription.finish(@options.metadata, @syscalls&.stop)
-      @profile ||= Profile.new(native, value)
-      Session.listed.delete(self)
-      write(@profile, quietly:) if @options.out && Session.unwritten.delete(self)
-      @profile
+      Interrupts.deferred do
+        native = @subscription.finish(@options.metadata, @syscalls&.stop)
+        @profile ||= Profile.new(native, value)
+        Session.listed.delete(self)
+        write(@profile, quietly:) if @options.out && Session.unwritten.delete(self)
+        @profile
+      end
     end
 
     def snapshot
@@ -82,6 +84,13 @@ module StackprofRs
       profile.write(Process.pid == @pid ? path : Output.for_process(path, Process.pid))
     rescue Error => e
       quietly ? Log.error(e.message) : raise
+    end
+
+    private
+
+    def discard
+      Session.unwritten.delete(self)
+      stop
     end
   end
   private_constant :Session

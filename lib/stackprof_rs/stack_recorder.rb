@@ -13,7 +13,7 @@ module StackprofRs
       { cpu_time_enabled:, alloc_samples_enabled:, heap_samples_enabled: }.each do |name, value|
         raise ArgumentError, "#{name} must be true or false, not #{value.inspect}" unless [true, false].include?(value)
       end
-      Extension.ensure_supported
+      Extension.ensure_measurable
       @memory = { allocations: alloc_samples_enabled, heap: heap_samples_enabled }
       MemorySupport.ensure(**@memory)
       @subscription = Native::Subscription.new(false, cpu_time_enabled)
@@ -29,15 +29,16 @@ module StackprofRs
       end
 
       checked = Options.new({ frequency:, **@memory, **options })
-      raise Error, "this StackRecorder is already running; stop it first" unless checked.start(@subscription)
-
-      @metadata = checked.metadata
-      self
+      started = false
+      Interrupts.undoing(-> { stop if started }) do
+        Interrupts.deferred { @metadata = checked.metadata if (started = checked.start(@subscription)) }
+        started ? self : raise(Error, "this StackRecorder is already running; stop it first")
+      end
     end
 
     # The open window keeps its samples.
     def stop
-      @subscription.stop
+      Interrupts.deferred { @subscription.stop }
       self
     end
 
@@ -47,11 +48,9 @@ module StackprofRs
       raise ArgumentError, "record needs a block; without one, use start and stop" unless block_given?
 
       started = nil
-      begin
-        Thread.handle_interrupt(Session::UNINTERRUPTED) { started = start(**options) }
+      Interrupts.ensuring(-> { stop if started }) do
+        Interrupts.deferred { started = start(**options) }
         yield
-      ensure
-        Thread.handle_interrupt(Session::UNINTERRUPTED) { stop if started }
       end
     end
 
@@ -66,7 +65,7 @@ module StackprofRs
     def serialize! = encode_window.last
 
     # Drops the window and returns its finish.
-    def clear = UnixTime.at(one_at_a_time { @subscription.clear })
+    def clear = Clock.time_at(one_at_a_time { @subscription.clear })
 
     # Empties the window and the stats. A fork does this by itself.
     def reset_after_fork
@@ -84,7 +83,7 @@ module StackprofRs
 
     def encode_window
       start_ns, finish_ns, pprof = one_at_a_time { @subscription.serialize(@metadata) }
-      [UnixTime.at(start_ns), UnixTime.at(finish_ns), pprof]
+      [Clock.time_at(start_ns), Clock.time_at(finish_ns), pprof]
     end
 
     # A trap handler may not lock, and may have interrupted the holder. The swap is atomic, so it is safe without.

@@ -5,11 +5,9 @@ module StackprofRs
   # needs a converter that Ruby has yet to load.
   module Text
     class << self
-      # An object that cannot describe itself must not break the program that labels with it.
       def of(object)
-        utf8(String.new(object.to_s)).freeze
-      rescue StandardError
-        "#<#{Kernel.instance_method(:class).bind_call(object)}>".freeze
+        plain = (object in Symbol | Integer) || ((object in String) && object.instance_of?(String))
+        plain ? utf8(String.new(object.to_s)).freeze : self_description(object)
       end
 
       # Keeps nil values.
@@ -18,7 +16,19 @@ module StackprofRs
       # Bytes from outside, such as a file's name, for showing.
       def scrubbed(bytes) = bytes.to_s.dup.force_encoding(Encoding::UTF_8).scrub
 
+      # For a log or a terminal: one line, on which an escape sequence shows and does not act.
+      def printable(text) = scrubbed(text).gsub(/[[:cntrl:]]/) { |character| character.dump[1..-2] }
+
       private
+
+      # An object that cannot describe itself must not break the program that labels with it.
+      def self_description(object)
+        Interrupts.errors_deferred do
+          utf8(String.new(object.to_s)).freeze
+        rescue StandardError
+          "#<#{Kernel.instance_method(:class).bind_call(object)}>".freeze
+        end
+      end
 
       # What cannot be converted keeps its bytes.
       def utf8(text)

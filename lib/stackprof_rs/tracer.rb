@@ -30,18 +30,17 @@ module StackprofRs
       raise ArgumentError, "timeout must be seconds, more than 0, not #{timeout.inspect}" unless @timeout_ns&.positive?
 
       Options.check(:threads, threads)
-      Extension.ensure_supported
+      Extension.ensure_measurable
       @reach = [threads == :all, true, true]
     end
 
     # Returns the native trace and the block's value.
     def around(limits: nil, rules: [])
       tracing = Native::Tracing.new
-      begin
+      trace = value = nil
+      Interrupts.ensuring(-> { trace = stop(tracing, quietly: value.nil?) }) do
         tracing.start(@reach, limits, rules, @timeout_ns)
         value = [yield]
-      ensure
-        trace = Thread.handle_interrupt(Session::UNINTERRUPTED) { stop(tracing, quietly: value.nil?) }
       end
       [trace, value.first]
     end

@@ -7,11 +7,9 @@ module StackprofRs
   # Reports slow calls until it is stopped. From `StackprofRs.watch`.
   class Watch
     MAX_MEMORY = 16 << 20
-    # So that an error which another thread raises in this one is not taken for the callback's.
-    ERRORS_WAIT = { StandardError => :never }.freeze
     # Has the parts of a watch that wrapped methods use.
     Terms = Struct.new(:id, :slower_than_ns, :counts, :patterns, :watch)
-    private_constant :MAX_MEMORY, :ERRORS_WAIT, :Terms
+    private_constant :MAX_MEMORY, :Terms
 
     def initialize(*patterns, slower_than: 0.1, counters: false, metadata: {}, **options, &callback)
       check(counters, options)
@@ -23,9 +21,7 @@ module StackprofRs
 
       checked = Options.new({ max_memory: MAX_MEMORY, metadata:, **options })
       @metadata = checked.metadata
-      @watcher = Watcher.start(@terms.slower_than_ns, checked)
-      @terms.id = @watcher.id
-      Definitions.add(@terms)
+      Interrupts.undoing(-> { stop }) { Interrupts.deferred { start(checked) } }
     end
 
     # Watches the block as if it were a matching method, and returns its value.
@@ -37,12 +33,14 @@ module StackprofRs
 
     # Puts the methods back as they were. Calls that are still going on are not reported.
     def stop
-      watcher = @watcher or return self
-      @watcher = nil
-      Definitions.remove(@terms)
-      # YJIT keeps the methods that were replaced, and would keep all that the callback holds through them.
-      @terms.watch = nil
-      watcher.close
+      Interrupts.deferred do
+        watcher = @watcher or next
+        @watcher = nil
+        Definitions.remove(@terms)
+        # YJIT keeps the methods that were replaced, and would keep all that the callback holds through them.
+        @terms.watch = nil
+        watcher.close
+      end
       self
     end
 
@@ -51,9 +49,17 @@ module StackprofRs
     # The patterns that no method has matched so far.
     def unmatched = @terms.patterns.reject(&:matched).map(&:to_s)
 
-    def inspect = "#<#{self.class} #{[*@terms.patterns, running? ? "running" : "stopped"].join(" ")}>"
+    def inspect = "#<#{self.class} #{Text.printable([*@terms.patterns, state].join(" "))}>"
 
     private
+
+    def state = running? ? "running" : "stopped"
+
+    def start(options)
+      @watcher = Watcher.start(@terms.slower_than_ns, options)
+      @terms.id = @watcher.id
+      Definitions.add(@terms)
+    end
 
     def check(counters, options)
       raise ArgumentError, "counters must be true or false, not #{counters.inspect}" unless counters in true | false
@@ -63,20 +69,27 @@ module StackprofRs
                            "#{Watcher::OPTIONS.join(", ")}"
     end
 
-    # Ruby delivers no interrupt between `begin` and the first call, nor between `ensure` and the next.
+    # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.
     def around(name, labels)
       id = @terms.id
-      slower_than_ns = @terms.slower_than_ns
       scope = (id && Native.free_scope(id)) or return yield
       begin
         Native.enter(scope, id)
         collector = Collector.start if @terms.counts
         yield
       ensure
-        call = Native.leave(scope, id, slower_than_ns)
+        call = Native.leave(scope, id, @terms.slower_than_ns)
         counters = collector&.stop
+        scope = nil
         report(call, name, labels, counters) if call
       end
+    ensure
+      abandon(scope, collector) if scope
+    end
+
+    def abandon(scope, collector)
+      Native.leave(scope, @terms.id, Duration::FOR_EVER_NS)
+      collector&.stop
     end
 
     # The callback may itself call a watched method, which is then not reported.
@@ -84,13 +97,13 @@ module StackprofRs
       reporting = Thread.current[:stackprof_rs_reporting] ||= []
       return if reporting.include?(self)
 
-      Thread.handle_interrupt(ERRORS_WAIT) do
+      Interrupts.ensuring(-> { reporting.delete(self) }) do
         reporting << self
-        @callback.call(capture(call, name, { **Labels.current.to_h, **labels.to_h }, counters))
-      rescue StandardError, ScriptError, SystemStackError => e
-        Log.exception("the callback for a slow #{Text.of(name)} failed", e)
-      ensure
-        reporting.delete(self)
+        Interrupts.errors_deferred do
+          @callback.call(capture(call, name, { **Labels.current.to_h, **labels.to_h }, counters))
+        rescue StandardError, ScriptError, SystemStackError => e
+          Log.exception("the callback for a slow #{Text.of(name)} failed", e)
+        end
       end
     end
 

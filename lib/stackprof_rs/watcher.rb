@@ -6,7 +6,14 @@ module StackprofRs
     OPTIONS = %i[frequency signals max_depth max_memory native scheduler kernel_events].freeze
 
     class << self
-      def disabled? = !Extension::SUPPORTED || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
+      # Whether watches, middleware and export are to pass through. On Linux that would be a surprise, so it is logged.
+      def disabled?
+        return true if !Extension::SUPPORTED || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
+
+        obstacle = Extension.obstacle or return false
+        Log.seldom("nothing is profiled: it #{obstacle}")
+        true
+      end
 
       def start(shortest_call_ns, options) = Native::Subscription.watcher(shortest_call_ns).tap { options.start(_1) }
 

@@ -66,7 +66,7 @@ RSpec.describe "Reading other tools' files", :any_ruby, :in_folder do
         def cpu = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
         StackProf.run(mode: :cpu, raw: true, out: "real.dump") { began = cpu; 1000.times { nil } until cpu > began + 1 }
       RUBY
-      skip "this Ruby has no stackprof gem" if outcome.status.exitstatus == 3
+      skip "stackprof is not installed for this Ruby" if outcome.status.exitstatus == 3
       profile = Profiler::Profile.read("real.dump")
       # On a busy machine the kernel bills whole ticks to a process that ran for a part of them.
       least = notes(profile).grep(/may be too low/).any? ? 1 : 5e8

@@ -58,7 +58,7 @@ RSpec.describe "The processes under stackprof-rs run", :in_folder do
       .to end_with("busiest process: stackprof-rs report profile.#{outcome.value[1]}.pb.gz\n")
   end
 
-  it "do not include Spring's server, which run says", :exhaustive do
+  it "do not include Spring's server, which run says", :any_ruby, :exhaustive do
     skip_without("rails", "spring/version")
     FileUtils.mkdir_p(%w[bin config])
     File.write("Gemfile", "gem 'railties'\ngem 'spring'")

@@ -21,7 +21,7 @@ RSpec.describe "A watched program" do
   end
 
   def needs(feature)
-    skip "this Ruby lacks #{feature}" unless run_ruby("require #{feature.inspect}").status.success?
+    skip "#{feature} is not installed for this Ruby" unless run_ruby("require #{feature.inspect}").status.success?
   end
 
   it "delegates keywords with Forwardable, Delegator and ruby2_keywords" do

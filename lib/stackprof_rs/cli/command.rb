@@ -5,7 +5,7 @@ module StackprofRs
     # What every subcommand shares. A subclass has SUMMARY, HELP, `define_options` and `call`.
     class Command
       # On standard error whatever `-W0` says, and on one line whatever a file is called.
-      def self.say(message) = $stderr.write("stackprof-rs: #{message.scrub.gsub(/[[:cntrl:]]/) { _1.dump[1..-2] }}\n")
+      def self.say(message) = $stderr.write("stackprof-rs: #{Text.printable(message)}\n")
 
       # Returns the exit status.
       def main(arguments)

@@ -11,8 +11,6 @@ module StackprofRs
       AIM = 0.8
       LARGEST_STEPS = (0.25..2)
 
-      def self.thread_cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-
       # `share` is nil until it has been measured.
       attr_reader :frequency, :share
 
@@ -38,7 +36,7 @@ module StackprofRs
 
       private
 
-      def readings(cost) = [cost, Tracking.now, Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)]
+      def readings(cost) = [cost, Clock.now, Clock.process_cpu]
     end
   end
 end

@@ -32,7 +32,7 @@ module StackprofRs
 
         def remove(exporter) = running.delete(exporter)
 
-        def tell(event) = running.dup.each { |exporter| Tracking::Background.logging { exporter.send(event) } }
+        def tell(event) = running.dup.each { |exporter| Log.rescuing("export failed") { exporter.send(event) } }
       end
     end
   end

@@ -45,12 +45,12 @@ module StackprofRs
 
       # Whether all that is queued, and what the block adds, was delivered in time.
       def drain(seconds)
-        deadline = Tracking.now + seconds
+        deadline = Clock.now + seconds
         dropped = @counts[:dropped]
         yield
         @hurry = true
         @thread.wakeup if @pausing && @thread.alive?
-        sleep 0.002 until idle? || Tracking.now >= deadline
+        sleep 0.002 until idle? || Clock.now >= deadline
         idle? && dropped == @counts[:dropped]
       end
 
@@ -83,7 +83,7 @@ module StackprofRs
         @last_error = e.message
         drop("it could not be delivered", e)
       ensure
-        @cpu = Governor.thread_cpu
+        @cpu = Clock.thread_cpu
       end
 
       # Tries until the window is too old, or is the oldest of a full queue.
@@ -103,9 +103,9 @@ module StackprofRs
 
       # A flush cuts it short.
       def pause(seconds)
-        @cpu = Governor.thread_cpu
+        @cpu = Clock.thread_cpu
         @pausing = true
-        sleep(seconds.clamp(PAUSES)) unless @hurry
+        Tracking::Pause.for(seconds.clamp(PAUSES)) { @hurry }
       ensure
         @pausing = false
       end

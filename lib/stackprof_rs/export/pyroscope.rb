@@ -35,7 +35,7 @@ module StackprofRs
 
       def parts(window) = Native.window_as_series(window.pprof, @taken)
 
-      def too_old?(window) = Time.now - window.start > OLDEST
+      def too_old?(window) = Clock.time - window.start > OLDEST
 
       def deliver(window, pprof)
         response, reply = post(window, pprof)

@@ -11,9 +11,15 @@ module StackprofRs
 
       # Every way to make a span the current one goes through these.
       module Contexts
-        def attach(context) = super.tap { |token| SpanLabels.enter(context, token) }
+        def attach(context)
+          token = nil
+          Interrupts.undoing(-> { detach(token) if token }) do
+            Interrupts.deferred { SpanLabels.enter(context, token = super(context)) }
+            token
+          end
+        end
 
-        def detach(token) = super.tap { SpanLabels.leave(token) }
+        def detach(token) = Interrupts.ensuring(-> { SpanLabels.leave(token) }) { super(token) }
       end
 
       class << self

@@ -14,18 +14,17 @@ module StackprofRs
       end
 
       # A request for a profile is sampled closely before it is known who asks. A stranger cannot keep that up.
-      def gives_credit? = (@authorize || development?) && Tracking.now >= @wary_until
+      def gives_credit? = (@authorize || development?) && Clock.now >= @wary_until
 
-      def grants_profile?(env) = allows?(env).tap { |allowed| @wary_until = allowed ? 0 : Tracking.now + WARY_FOR }
+      def grants_profile?(env) = allows?(env).tap { |allowed| @wary_until = allowed ? 0 : Clock.now + WARY_FOR }
 
       # For a request that asked for a profile, and was turned away before `grants_profile?`.
-      def grow_wary = @wary_until = Tracking.now + WARY_FOR
+      def grow_wary = @wary_until = Clock.now + WARY_FOR
 
       def allows?(env)
-        @authorize ? @authorize.call(::Rack::Request.new(env)) : development? && LocalRequests.strangers(env).empty?
-      rescue StandardError => e
-        Log.seldom("authorize failed, so the request was refused", e)
-        false
+        return development? && LocalRequests.strangers(env).empty? unless @authorize
+
+        Log.rescuing("authorize failed, so the request was refused") { @authorize.call(::Rack::Request.new(env)) }
       end
 
       def refusal(env)

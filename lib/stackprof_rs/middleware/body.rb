@@ -26,11 +26,7 @@ module StackprofRs
 
       private
 
-      def finishing(&)
-        @unit.run(&)
-      ensure
-        @unit.finish
-      end
+      def finishing(&block) = Interrupts.ensuring(-> { @unit.finish }) { @unit.run(&block) }
 
       def method_missing(name, ...) = @body.respond_to?(name) ? @body.public_send(name, ...) : super
 

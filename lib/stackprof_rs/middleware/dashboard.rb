@@ -48,7 +48,7 @@ module StackprofRs
         archive.flush
         path = env["PATH_INFO"].b.delete_prefix(@mount_at.b).chomp("/")
         route(path, query_of(env), "#{env["SCRIPT_NAME"]}#{@mount_at}") || [404, TEXT, NOT_FOUND]
-      rescue StandardError => e
+      rescue Error, SystemCallError => e
         Log.exception("the dashboard failed", e)
         [500, TEXT, "The profiler failed: #{e.class}. Its log has more.\n"]
       end
@@ -79,7 +79,7 @@ module StackprofRs
         archive.captures.read(id)&.then { |profile| show(profile, profile.metadata[:name], raw) }
       end
 
-      def just_made?(id) = id.between?(*[Time.now - TIME_TO_WRITE, Time.now].map { Tracking::Folder.stamp(_1) })
+      def just_made?(id) = id.between?(*[Clock.time - TIME_TO_WRITE, Clock.time].map { Tracking::Folder.stamp(_1) })
 
       def scrape(name, query)
         answer = PprofRoutes.new(@tracker).answer(name, query)

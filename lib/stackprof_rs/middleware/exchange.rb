@@ -11,44 +11,33 @@ module StackprofRs
       URL_HEADER = ::Rack.release.to_i >= 3 ? "x-profile-url" : "X-Profile-Url"
       LONGEST_TEXT = 300
 
-      # Nil for a request that is to pass through.
-      def self.begin(env, tracker, access)
-        path = "#{env["SCRIPT_NAME"]}#{env["PATH_INFO"]}"
-        return if tracker.settings.ignore?(path) { ::Rack::Request.new(env) }
-
-        unit = tracker.begin_unit(Endpoint.before_routing(env, path), closely: asks?(env) && access.gives_credit?)
-        unit && new(env, path, unit, tracker, access)
-      rescue StandardError => e
-        Log.seldom("cannot sample a request", e)
-      end
-
       def self.asks?(env)
         query = env["QUERY_STRING"]
         env["HTTP_X_PROFILE"] == "1" || (query&.include?("profile=1") && ASKING_QUERY.match?(query.b))
       end
 
-      # The app may change the env, so what the visitor asked for is read first.
-      def initialize(env, path, unit, tracker, access)
+      def initialize(env, tracker, access)
         @env = env
-        @path = path
-        @unit = unit
         @tracker = tracker
         @access = access
-        @verb = env["REQUEST_METHOD"]
-        @asked_under = env["SCRIPT_NAME"].to_s if Exchange.asks?(env)
-        @status = @error = nil
-        unit.describer = self
+        @unit = @response = @status = @error = nil
+        # Whether ending the unit is still up to this object.
+        @pending = false
       end
 
+      # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.
       def respond(app)
-        response = @unit.run { app.call(@env) }
-        returned = true
-        hand_over(response)
-      rescue Exception => e # rubocop:disable Lint/RescueException
-        @error = e.class
-        raise
+        begin
+          Log.rescuing("cannot sample a request") { start }
+          @unit ? hand_over(@unit.run { @response = app.call(@env) }) : app.call(@env)
+        rescue Exception => e # rubocop:disable Lint/RescueException
+          @error = e.class
+          raise
+        ensure
+          conclude_early if @pending
+        end
       ensure
-        conclude_early unless returned
+        conclude_early if @pending
       end
 
       # What is stored about a slow request: never its query string, headers or body.
@@ -57,7 +46,24 @@ module StackprofRs
         { method: short(@verb), path: short(@path), status: @status, request_id:, error: @error&.name }
       end
 
+      def inspect = "#<#{self.class}>"
+
       private
+
+      # The app may change the env, so what the visitor asked for is read first.
+      def start
+        @path = "#{@env["SCRIPT_NAME"]}#{@env["PATH_INFO"]}"
+        return if @tracker.settings.ignore?(@path) { ::Rack::Request.new(@env) }
+
+        @verb = @env["REQUEST_METHOD"]
+        @asked_under = @env["SCRIPT_NAME"].to_s if Exchange.asks?(@env)
+        endpoint = Endpoint.before_routing(@env, @path)
+        Interrupts.deferred do
+          @unit = @tracker.begin_unit(endpoint, closely: @asked_under && @access.gives_credit?) or next
+          @unit.describer = self
+          @pending = true
+        end
+      end
 
       def short(text) = text&.to_s&.byteslice(0, LONGEST_TEXT)
 
@@ -67,16 +73,25 @@ module StackprofRs
         @unit.threshold_ns = @tracker.settings.threshold_ns { ::Rack::Request.new(@env) }
       end
 
+      # The app has failed, or an interrupt has come before the server got its response. Nobody else can close that.
       def conclude_early
-        conclude
-      rescue StandardError => e
-        Log.seldom("cannot record a request", e)
-      ensure
+        Interrupts.ensuring(-> { close_early }) { Log.rescuing("cannot record a request") { conclude } }
+      end
+
+      def close_early
+        @pending = false
         @unit.finish
+        _, _, body = @response
+        body.close if body.respond_to?(:close)
       end
 
       def hand_over(response)
-        status, headers, body = response
+        followed = Log.rescuing("cannot record a request") { with_unit(response) }
+        @unit.abandon unless followed
+        (followed || response).tap { @pending = false }
+      end
+
+      def with_unit((status, headers, body))
         @status = Integer(status)
         conclude
         # Not decided until now, so that `authorize` can use the session.
@@ -85,9 +100,6 @@ module StackprofRs
 
         @unit.finish
         [status, headers, body]
-      rescue StandardError => e
-        Log.seldom("cannot record a request", e)
-        response.tap { @unit.abandon }
       end
 
       def follow(body)

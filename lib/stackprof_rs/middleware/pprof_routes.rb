@@ -36,7 +36,7 @@ module StackprofRs
       def heap(collect_first)
         return HEAP_IS_OFF unless @tracker.settings.heap
 
-        @tracker.start
+        Interrupts.deferred { @tracker.start }
         return HEAP_IS_OFF unless @tracker.archive.heap.running?
 
         profile = scrape(collect_first ? "collected" : "heap", 0) or return BUSY

@@ -7,7 +7,8 @@ module StackProf
   # Of the gem whose behaviour this follows.
   VERSION = "0.2.27"
   Run = StackprofRs.const_get(:StackProfRun)
-  private_constant :Run
+  Interrupts = StackprofRs.const_get(:Interrupts)
+  private_constant :Run, :Interrupts
 
   autoload :Report, File.join(__dir__, "report")
   autoload :Middleware, File.join(__dir__, "middleware")
@@ -18,12 +19,15 @@ module StackProf
   class << self
     # False if it is already running. Samples add up over starts, until `results`.
     def start(options = nil, **more)
-      in_turn do
-        next false if running?
+      started = false
+      Interrupts.undoing(-> { stop if started }) do
+        in_turn do
+          next false if running?
 
-        settings = Run::Settings.of({ **options.to_h, **more })
-        @run = Run.new unless @run&.continues?(settings)
-        @run.start(settings)
+          settings = Run::Settings.of({ **options.to_h, **more })
+          @run = Run.new unless @run&.continues?(settings)
+          started = @run.start(settings)
+        end
       end
     end
 
@@ -40,11 +44,10 @@ module StackProf
     def run(options = nil, **more)
       raise LocalJumpError, "no block given" unless block_given?
 
-      start(options, **more)
-      begin
+      started = false
+      Interrupts.ensuring(-> { stop if started }) do
+        Interrupts.deferred { started = start(options, **more) || true }
         yield
-      ensure
-        stop
       end
       results
     end
@@ -63,9 +66,11 @@ module StackProf
     # The threads of a server share one profiler. A trap handler may not lock.
     def in_turn
       entered = false
-      @mutex.synchronize { (entered = true) && yield }
-    rescue ThreadError
-      entered ? raise : yield
+      Interrupts.deferred do
+        @mutex.synchronize { (entered = true) && yield }
+      rescue ThreadError
+        entered ? raise : yield
+      end
     end
   end
 end

@@ -18,7 +18,9 @@ module StackProf
       def save
         results = StackProf.results or return
         file = path.to_s
-        file += "stackprof-#{results[:mode]}-#{Process.pid}-#{Time.now.to_i}.dump" if file.end_with?("/")
+        if file.end_with?("/")
+          file += "stackprof-#{results[:mode]}-#{Process.pid}-#{StackprofRs.const_get(:Clock).time.to_i}.dump"
+        end
         FileUtils.mkdir_p(File.dirname(file))
         File.binwrite(file, Marshal.dump(results))
         File.basename(file)
@@ -37,13 +39,17 @@ module StackProf
     def call(env)
       return @app.call(env) unless Middleware.enabled?(env)
 
-      begin
+      Interrupts.ensuring(-> { finish_request }) do
         StackProf.start(%i[mode interval raw metadata].to_h { |name| [name, Middleware.public_send(name)] })
         @app.call(env)
-      ensure
-        StackProf.stop
-        Middleware.save if @save_every&.positive? && ((@requests += 1) % @save_every).zero?
       end
+    end
+
+    private
+
+    def finish_request
+      StackProf.stop
+      Middleware.save if @save_every&.positive? && ((@requests += 1) % @save_every).zero?
     end
   end
 end

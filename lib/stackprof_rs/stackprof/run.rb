@@ -50,7 +50,7 @@ module StackprofRs
     attr_reader :by_hand
 
     def initialize
-      Extension.ensure_supported
+      Extension.ensure_measurable
       @by_hand = Native::StackProf.new
       @subscription = @settings = nil
       @running = false

@@ -59,7 +59,7 @@ module StackprofRs
         return row.key if @by == :name
 
         names = row.syscalls.first(NAMES_SHOWN).map { |name, calls| "#{calls} #{name}" }
-        "#{row.key}  (#{names.join(", ")}#{", ..." if row.syscalls.size > NAMES_SHOWN})"
+        "#{Text.printable(row.key)}  (#{names.join(", ")}#{", ..." if row.syscalls.size > NAMES_SHOWN})"
       end
 
       def figures(calls, errors, seconds, text) = line(calls.to_s, errors.to_s, format("%.6f", seconds), text)

@@ -46,17 +46,14 @@ module StackprofRs
         end
       end
 
-      def stop
-        flush
-        @mutex.synchronize { [@background, @endpoints, heap].compact.each(&:stop) }
-      end
+      def stop = @mutex.synchronize { [@background, @endpoints, heap].compact.each(&:stop) }
 
       # Writes all that this process holds, or gives up after a while.
       def flush
         return unless @background&.alive?
 
         @background.drain
-        @endpoints.write_if_counted
+        Interrupts.deferred { @endpoints.write_if_counted }
       end
 
       def admit(endpoint) = @endpoints.admit(endpoint)
@@ -73,7 +70,7 @@ module StackprofRs
       end
 
       def watch_stream(unit)
-        @streams[unit] = Tracking.now + LONGEST_STREAM
+        @streams[unit] = Clock.now + LONGEST_STREAM
       end
 
       def forget_stream(unit) = @streams.delete(unit)
@@ -87,7 +84,7 @@ module StackprofRs
       end
 
       def tick(settings)
-        now = Tracking.now
+        now = Clock.now
         @streams.to_a.each { |unit, deadline| unit.cut_short if now > deadline }
         scrapes.answer_others(settings)
         @endpoints.write_if_due

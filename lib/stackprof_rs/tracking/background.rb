@@ -1,16 +1,21 @@
 # frozen_string_literal: true
 
+require_relative "pause"
+
 module StackprofRs
   module Tracking
     # Two threads: one takes jobs from a bounded queue, and one runs a block every second.
     class Background
       MOST_JOBS = 64
       LONGEST_DRAIN = 3
+      # A thread variable that marks the gem's threads.
+      OWN = :stackprof_rs
 
       # Whatever goes wrong there is logged. Ruby can always end it at exit, whatever the thread that made it deferred.
       def self.thread(name, &work)
         thread = Thread.new { Thread.handle_interrupt(Object => :immediate) { logging(&work) } }
         thread.name = "stackprof_rs #{name}"
+        thread.thread_variable_set(OWN, true)
         # Tells Puma not to warn of it.
         thread.thread_variable_set(:fork_safe, true)
         thread
@@ -26,7 +31,7 @@ module StackprofRs
         @jobs = Thread::Queue.new
         @unfinished = []
         @writer = Background.thread("writer") { work }
-        @ticker = Background.thread("ticker") { Background.logging(&tick) while sleep(1) && !@jobs.closed? }
+        @ticker = Background.thread("ticker") { every_second(&tick) }
       end
 
       def alive? = @writer.alive? && !@jobs.closed?
@@ -41,8 +46,8 @@ module StackprofRs
       end
 
       def drain
-        deadline = Tracking.now + LONGEST_DRAIN
-        sleep 0.002 until @unfinished.empty? || Tracking.now > deadline || Thread.current.equal?(@writer)
+        deadline = Clock.now + LONGEST_DRAIN
+        sleep 0.002 until @unfinished.empty? || Clock.now > deadline || Thread.current.equal?(@writer)
       end
 
       def stop
@@ -52,6 +57,13 @@ module StackprofRs
       end
 
       private
+
+      def every_second(&tick)
+        loop do
+          Pause.for(1) { @jobs.closed? }
+          @jobs.closed? ? break : Background.logging(&tick)
+        end
+      end
 
       def work
         while (job = @jobs.pop)

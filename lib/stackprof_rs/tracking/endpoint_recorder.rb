@@ -19,7 +19,7 @@ module StackprofRs
         @mutex = Mutex.new
         @names = {}
         @totals = {}
-        @opened_at = Tracking.now
+        @opened_at = Clock.now
         @busy = false
         @subscription = Native::Subscription.new(false, true)
         options = { **settings.sampling, **settings.memory.slice(:allocations), max_memory: MAX_MEMORY }
@@ -43,7 +43,7 @@ module StackprofRs
       def write_if_due
         window = @busy ? WINDOW_WHEN_BUSY : WINDOW_WHEN_QUIET
         @busy = false
-        write if Tracking.now - @opened_at >= (@totals.empty? ? WINDOW_WHEN_IDLE : window)
+        write if Clock.now - @opened_at >= (@totals.empty? ? WINDOW_WHEN_IDLE : window)
       end
 
       def write_if_counted = (write unless @totals.empty?)
@@ -56,7 +56,7 @@ module StackprofRs
 
       def write
         totals = @mutex.synchronize { @totals.tap { @totals = {} } }
-        @opened_at = Tracking.now
+        @opened_at = Clock.now
         metadata = { "endpoints" => totals.map { |name, sums| [name, *sums] } }
         @windows.write(@subscription.serialize(metadata).last)
       rescue Error, SystemCallError => e

@@ -41,7 +41,7 @@ module StackprofRs
 
       def write(bytes)
         put(Folder.new_id, bytes)
-        prune(MOST_FILES, MOST_BYTES, Folder.stamp(Time.now - LONGEST_KEPT)) if (@writes % WRITES_PER_PRUNE).zero?
+        prune(MOST_FILES, MOST_BYTES, Folder.stamp(Clock.time - LONGEST_KEPT)) if (@writes % WRITES_PER_PRUNE).zero?
         @writes += 1
       end
 

@@ -10,7 +10,7 @@ module StackprofRs
       EXTENSION = ".pb.gz"
 
       class << self
-        def new_id = "#{stamp(Time.now)}-#{Random.urandom(4).unpack1("H*")}"
+        def new_id = "#{stamp(Clock.time)}-#{Random.urandom(4).unpack1("H*")}"
 
         # Sorts before every id that is made after `time`.
         def stamp(time) = time.getutc.strftime("%Y%m%dT%H%M%S-%6N")

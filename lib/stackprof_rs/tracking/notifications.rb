@@ -8,29 +8,49 @@ module StackprofRs
       module Routing
         def self.start(_event, _id, payload)
           unit = Unit.current
-          unit.name = "#{payload[:controller]}##{payload[:action]}" if unit && !unit.named?
-        rescue StandardError => e
-          Log.seldom("cannot name an endpoint", e)
+          return unless unit && !unit.named? && payload.is_a?(Hash)
+
+          unit.name = Spans.action(payload[:controller], payload[:action])
         end
 
         def self.finish(_event, _id, _payload) = nil
       end
 
-      # Each gets a unit's Spans, the times in seconds, the payload and the event's name.
+      # Times events by the real clock, since ActiveSupport's own timing follows a mocked one.
+      class Timer
+        # The block gets a unit's Spans, the times in nanoseconds, the payload and the event's name.
+        def initialize(&add)
+          @add = add
+        end
+
+        def start(_event, _id, payload) = Unit.current&.spans&.open(payload)
+
+        def finish(event, _id, payload)
+          spans = Unit.current&.spans or return
+          start_ns = spans.close(payload)
+          @add.call(spans, start_ns, Native.monotonic_ns, payload, event) if start_ns && payload.is_a?(Hash)
+        end
+
+        # For an event that was timed on another thread, as a query of `load_async` is.
+        def publish(event, *arguments)
+          start, finish, _id, payload = arguments
+          spans = Unit.current&.spans
+          times = spans.times_of(start, finish) if spans && payload.is_a?(Hash)
+          @add.call(spans, *times, payload, event) if times
+        end
+      end
+
       SPANS = {
-        "sql.active_record" => proc do |spans, start, finish, payload|
-          name = payload[:cached] ? "CACHE" : payload[:name] || "SQL"
-          spans.add("sql", start, finish, name, payload[:sql], payload[:connection].class)
-        end,
-        /\Arender_(template|layout|partial|collection)\.action_view\z/ => proc do |spans, start, finish, payload|
-          spans.add("view", start, finish, payload[:identifier], nil, nil)
+        "sql.active_record" => Timer.new { |spans, start, finish, payload| spans.add_query(start, finish, payload) },
+        /\Arender_(template|layout|partial|collection)\.action_view\z/ => Timer.new do |spans, start, finish, payload|
+          spans.add(:view, start, finish, payload[:identifier], nil, nil)
         end,
         # Not the key, which may be a session's id.
-        /\Acache_\w+\.active_support\z/ => proc do |spans, start, finish, payload, event|
-          spans.add("cache", start, finish, event[/\w+/], payload[:hit], nil)
+        /\Acache_\w+\.active_support\z/ => Timer.new do |spans, start, finish, payload, event|
+          spans.add(:cache, start, finish, event, payload[:hit], nil)
         end,
-        "process_action.action_controller" => proc do |spans, start, finish, payload|
-          spans.add("controller", start, finish, "#{payload[:controller]}##{payload[:action]}", nil, nil)
+        "process_action.action_controller" => Timer.new do |spans, start, finish, payload|
+          spans.add(:controller, start, finish, payload[:controller], payload[:action], nil)
         end
       }.freeze
 
@@ -55,19 +75,7 @@ module StackprofRs
             yield
             wanted = @wanted.values.reduce({}, :merge)
             (@subscribers.keys - wanted.keys).each { |events| notifier.unsubscribe(@subscribers.delete(events)) }
-            wanted.each { |events, listener| @subscribers[events] ||= listen(events, listener) }
-          end
-        end
-
-        # ActiveRecord times its queries this way too, so one more such subscriber costs only its call.
-        def listen(events, listener)
-          return notifier.subscribe(events, listener) unless listener.is_a?(Proc)
-
-          notifier.monotonic_subscribe(events) do |event, start, finish, _id, payload|
-            spans = Unit.current&.spans
-            listener.call(spans, start, finish, payload, event) if spans && start.is_a?(Float)
-          rescue StandardError => e
-            Log.seldom("cannot record a span", e)
+            wanted.each { |events, listener| @subscribers[events] ||= notifier.subscribe(events, listener) }
           end
         end
 

@@ -29,13 +29,12 @@ module StackprofRs
         order = "#{Folder.new_id}.#{(seconds * 1000).ceil}.#{kind}"
         return if @running.size >= MOST_AT_ONCE
 
-        @running[order] = began = Tracking.now
-        folder = place(order)
-        own = Profile.read(StringIO.new(record(kind, seconds, settings)))
-        own.merge(folder ? answers(folder, began, seconds) : [])
-      ensure
-        FileUtils.rm_rf(folder) if folder
-        @running.delete(order)
+        Interrupts.ensuring(-> { withdraw(order) }) do
+          @running[order] = began = Clock.now
+          folder = place(order)
+          own = Profile.read(StringIO.new(record(kind, seconds, settings)))
+          own.merge(folder ? answers(folder, began, seconds) : [])
+        end
       end
 
       def answer_others(settings)
@@ -48,7 +47,12 @@ module StackprofRs
 
       private
 
-      def made_within?(order, seconds) = order > Folder.stamp(Time.now - seconds)
+      def withdraw(order)
+        FileUtils.rm_rf(File.join(@path, order))
+        @running.delete(order)
+      end
+
+      def made_within?(order, seconds) = order > Folder.stamp(Clock.time - seconds)
 
       def place(order)
         File.join(@path, order).tap { |folder| FileUtils.mkdir_p(folder) }
@@ -77,8 +81,8 @@ module StackprofRs
 
       def answers(folder, began, seconds)
         files = -> { Dir.glob("*.claim", base: folder).map { |claim| File.join(folder, "#{claim}.pb.gz") } }
-        sleep 0.05 while Tracking.now < began + TIME_TO_NOTICE
-        sleep 0.05 until files.call.all? { File.exist?(_1) } || Tracking.now > began + seconds + TIME_TO_ANSWER
+        sleep 0.05 while Clock.now < began + TIME_TO_NOTICE
+        sleep 0.05 until files.call.all? { File.exist?(_1) } || Clock.now > began + seconds + TIME_TO_ANSWER
         files.call.select { File.exist?(_1) }.map { |file| Profile.read(file) }
       end
     end

@@ -66,11 +66,10 @@ module StackprofRs
       def threshold_ns
         return @slower_than_ns if @slower_than_ns
 
-        seconds = slower_than.call(yield)
-        seconds ? Duration.ns!(seconds, "what slower_than returns") : Duration::FOR_EVER_NS
-      rescue StandardError => e
-        Log.seldom("slower_than failed", e)
-        usual_threshold_ns
+        Log.rescuing("slower_than failed") do
+          seconds = slower_than.call(yield)
+          seconds ? Duration.ns!(seconds, "what slower_than returns") : Duration::FOR_EVER_NS
+        end || usual_threshold_ns
       end
 
       # A String also matches the paths under it.

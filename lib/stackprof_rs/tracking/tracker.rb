@@ -20,18 +20,18 @@ module StackprofRs
         @mutex = Mutex.new
         @watcher = nil
         @allowance = settings.max_per_minute
-        @allowed_at = Tracking.now
+        @allowed_at = Clock.now
       end
 
-      # Nil inside another unit, and in a Ractor.
+      # Nil inside another unit, and in a Ractor. The caller defers interrupts until it has the unit in hand.
       def begin_unit(endpoint, closely: false)
         return if Unit.current || !Native.home_ractor?
 
         watcher = start
-        watcher = new_watcher(0, frequency: CLOSE_FREQUENCY) if closely
         # Its body was never closed, so nobody knows when it ended.
         Thread.current[LAST_UNIT]&.abandon
         scope = Native.free_scope(watcher.id) or return
+        watcher = new_watcher(0, frequency: CLOSE_FREQUENCY) if closely
         (Thread.current[LAST_UNIT] = Unit.new(self, scope, watcher, endpoint)).tap(&:start)
       end
 
@@ -46,9 +46,12 @@ module StackprofRs
       def release(watcher) = (watcher.close unless watcher.equal?(@watcher))
 
       def stop
-        @mutex.synchronize { @watcher.tap { @watcher = nil } }&.close
-        Notifications.unsubscribe(self)
-        archive.stop
+        archive.flush
+        Interrupts.deferred do
+          @mutex.synchronize { @watcher.tap { @watcher = nil } }&.close
+          Notifications.unsubscribe(self)
+          archive.stop
+        end
       end
 
       # Whether another capture would be within `max_per_minute`.
@@ -71,7 +74,7 @@ module StackprofRs
       end
 
       def refill
-        now = Tracking.now
+        now = Clock.now
         @allowance = [@allowance + ((now - @allowed_at) * settings.max_per_minute / 60), settings.max_per_minute].min
         @allowed_at = now
       end

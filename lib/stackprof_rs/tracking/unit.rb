@@ -36,18 +36,18 @@ module StackprofRs
         Native.enter(@scope, @watcher.id)
       end
 
-      # Runs the unit's own code, on any fiber.
-      def run
-        outer_unit = Unit.current
-        outer_labels = Labels.current
+      # Runs the unit's own code, on any fiber. The second `ensure` is for an interrupt that lands in the first.
+      def run(&block)
+        outer = Unit.current
         begin
+          changed = true
           Thread.current[CURRENT] = self
-          Labels.current = @labels
-          yield
+          Labels.during(@labels, &block)
         ensure
-          Thread.current[CURRENT] = outer_unit
-          Labels.current = outer_labels
+          Thread.current[CURRENT] = outer
         end
+      ensure
+        Thread.current[CURRENT] = outer if changed
       end
 
       def named? = @named
@@ -65,7 +65,7 @@ module StackprofRs
         Labels.current = Labels.current.equal?(stale) ? @labels : Labels.current.dup.freeze
       end
 
-      def abandon = (leave(Duration::FOR_EVER_NS) if @open.pop)
+      def abandon = (Interrupts.deferred { leave(Duration::FOR_EVER_NS) if @open.pop } unless @open.empty?)
 
       def stream(&)
         @streaming = true
@@ -77,20 +77,27 @@ module StackprofRs
 
       # From any thread; only the first call counts.
       def finish(**details)
-        return unless @open.pop
+        Interrupts.deferred do
+          record(details) if @open.pop
+        rescue StandardError => e
+          Log.seldom("cannot record a request or job", e)
+        ensure
+          @spans = @describer = nil
+        end
+      end
 
+      # A request's env holds its cookies and the app's keys, and error messages inspect objects.
+      def inspect = "#<#{self.class}>"
+
+      private
+
+      def record(details)
         *times, call = leave(keep_from_ns)
         return if times.empty?
 
         stored = call && keep(call, counters(times), details)
         @tracker.archive.count(@endpoint, times, times.first > threshold_ns, stored)
-      rescue StandardError => e
-        Log.seldom("cannot record a request or job", e)
-      ensure
-        @spans = @describer = nil
       end
-
-      private
 
       def keep_from_ns
         return 0 if capture_id

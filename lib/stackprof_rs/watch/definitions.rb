@@ -7,7 +7,6 @@ module StackprofRs
     # Follows the program's definitions for the running watches, one thread at a time and with interrupts held back.
     module Definitions
       LOCK = Mutex.new
-      UNINTERRUPTED = { Object => :never }.freeze
 
       @sites = Sites.new([])
 
@@ -64,7 +63,7 @@ module StackprofRs
         def mixing(mixin, target, singleton:)
           return yield unless listening? && running.any?
 
-          Thread.handle_interrupt(UNINTERRUPTED) do
+          Interrupts.deferred do
             result = yield
             appeared(target)
             exclusively { @sites.refresh_mixed(mixin, singleton ? Reflection.singleton_of(target) : target) }
@@ -76,7 +75,7 @@ module StackprofRs
         def unwrapped(owner, names = nil)
           return yield unless listening? && (places = wrapped(owner, names)).any?
 
-          Thread.handle_interrupt(UNINTERRUPTED) do
+          Interrupts.deferred do
             exclusively { places.each { @sites.retire(*_1) } }
             yield
           ensure
@@ -122,7 +121,7 @@ module StackprofRs
         def exclusively
           return yield if LOCK.owned?
 
-          troubles = Thread.handle_interrupt(UNINTERRUPTED) do
+          troubles = Interrupts.deferred do
             Thread.pass until LOCK.try_lock
             yield
             @sites.take_troubles

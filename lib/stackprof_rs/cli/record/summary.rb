@@ -17,7 +17,7 @@ module StackprofRs
           @shown = complete ? @processes.size : MOST_ROWS
         end
 
-        def to_s = [*table, *@notes.map { printable(_1) }].join("\n")
+        def to_s = [*table, *@notes.map { Text.printable(_1) }].join("\n")
 
         private
 
@@ -34,13 +34,10 @@ module StackprofRs
         end
 
         def column(rows, key)
-          cells = rows.map { printable(_1[key].to_s) }
+          cells = rows.map { Text.printable(_1[key]) }
           width = cells.map(&:size).max
           cells.map { TEXTS.include?(key) ? _1.ljust(width) : _1.rjust(width) }
         end
-
-        # A process chooses its own name.
-        def printable(text) = text.gsub(/[[:cntrl:]]/) { _1.dump[1..-2] }
       end
     end
   end

@@ -15,14 +15,15 @@ module StackProf
         out.puts heading, "     TOTAL    (pct)     SAMPLES    (pct)     FRAME"
         rows.first(limit || rows.size).each do |frame|
           total, own = frame.values_at(:total_samples, :samples)
-          out.puts format("%10d %8s  %10d %8s     %s", total, share(total), own, share(own), frame[:name])
+          out.puts format("%10d %8s  %10d %8s     %s", total, share(total), own, share(own), printable(frame[:name]))
         end
       end
 
       def print_files(sort_by_total = false, limit = nil, out = $stdout)
         rows = files.map { |file, lines| [*sums(lines), file] }.sort_by { |row| -row[sort_by_total ? 0 : 1] }
         rows.first(limit || rows.size).each do |total, own, file|
-          out.puts format("%5d  (%5.1f%%) / %5d  (%5.1f%%)   %s", total, percent(total), own, percent(own), file)
+          out.puts format("%5d  (%5.1f%%) / %5d  (%5.1f%%)   %s", total, percent(total), own, percent(own),
+                          printable(file))
         end
       end
 
@@ -48,6 +49,8 @@ module StackProf
 
       private
 
+      def printable(text) = StackprofRs.const_get(:Text).printable(text)
+
       def share(count) = format("(%.1f%%)", percent(count))
 
       def sums(lines) = [0, 1].map { |column| lines.sum { |_, counts| counts[column] } }
@@ -58,7 +61,7 @@ module StackProf
 
       def heading
         missed, in_gc = data.values_at(:missed_samples, :gc_samples)
-        [RULE, "  Mode: #{modeline}",
+        [RULE, "  Mode: #{printable(modeline)}",
          format("  Samples: %d (%.2f%% miss rate)", overall_samples, percent(missed, missed + overall_samples)),
          format("  GC: %d (%.2f%%)", in_gc, percent(in_gc)), RULE]
       end
@@ -66,7 +69,7 @@ module StackProf
       def method_report(id, frame)
         name, file, total, own, lines = frame.values_at(:name, :file, :total_samples, :samples, :lines)
         first = frame[:line] || 1
-        ["#{name} (#{file}:#{first})",
+        [printable("#{name} (#{file}:#{first})"),
          format("  samples: %5d self %s  /  %5d total %s", own, share(own), total, share(total)),
          *calls("callers", callers(id), total), *calls("callees (#{total - own} total)", callees(frame), total - own),
          "  code:", *source(file, lines.to_h, first..((lines&.keys&.max || (first + 5)) + 1))]
@@ -80,7 +83,7 @@ module StackProf
 
       def calls(title, rows, whole)
         rows = rows.sort_by { |_, count| -count }
-        rows = rows.map { |name, count| format("   %5d  (%7.1f%%)  %s", count, percent(count, whole), name) }
+        rows = rows.map { |name, count| format("   %5d  (%7.1f%%)  %s", count, percent(count, whole), printable(name)) }
         rows.empty? ? [] : ["  #{title}:", *rows]
       end
 
@@ -102,7 +105,7 @@ module StackProf
       def ask(names)
         loop do
           puts "", "Select next method:"
-          [*names, "exit"].each.with_index(1) { |name, number| puts format("%2d)  %s", number, name) }
+          [*names, "exit"].each.with_index(1) { |name, number| puts format("%2d)  %s", number, printable(name)) }
           print "> "
           number = ($stdin.gets or return).to_i
           return names[number - 1] if number.between?(1, names.size + 1)

@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+module StackprofRs
+  # Another thread may raise an exception in this one, or kill it, at any moment: `Timeout` does. Such an interrupt must
+  # reach the program once, and leave nothing of ours half done.
+  #
+  # The program's own block never runs inside `deferred`, so whatever it has asked of `Thread.handle_interrupt` holds.
+  module Interrupts
+    ALL = { Object => :never }.compare_by_identity.freeze
+    ERRORS = { StandardError => :never }.compare_by_identity.freeze
+
+    class << self
+      # For bookkeeping that must be done whole. An interrupt arrives when the block has ended.
+      def deferred(&block) = Thread.handle_interrupt(ALL, &block)
+
+      # For a block that rescues StandardError, which must not catch one from another thread. Kills still arrive.
+      def errors_deferred(&block) = Thread.handle_interrupt(ERRORS, &block)
+
+      # An `ensure` that an interrupt cannot cut short, even on its first line. The cleanup runs once, and must cope
+      # with a block that has done any part of its work.
+      def ensuring(cleanup)
+        pending = [cleanup]
+        begin
+          yield
+        ensure
+          deferred { pending.pop.call }
+        end
+      ensure
+        deferred { pending.pop.call } if pending&.any?
+      end
+
+      # For starting what the caller is to stop. If the caller does not get the block's value, `undo` is run.
+      def undoing(undo, &block) = Native.unless_returned(-> { deferred { undo.call } }, &block)
+    end
+  end
+  private_constant :Interrupts
+end
