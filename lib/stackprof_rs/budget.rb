@@ -82,10 +82,12 @@ module StackprofRs
 
     # Those of the calling thread, without the VM's own caches or the profiler's objects.
     class Allocations < Budget
+      OWN_FILE = %r{\A(?:<internal:)?#{Regexp.escape(__dir__)}/}
+
       def measure
         Extension.ensure_measurable
         value = nil
-        sites = Native.allocations { value = yield }.reject { |file, _| file.include?("#{__dir__}/") }
+        sites = Native.allocations { value = yield }.reject { |file, _| OWN_FILE.match?(file) }
         sites.sort_by! { |file, line, count| [-count, file, line] }
         Use.new(sites.sum(&:last), sites.map { |file, line, count| place(count, "#{file}:#{line}") }, value)
       end
