@@ -9,7 +9,7 @@ RSpec.describe "A random program that defines, copies, stubs and inherits method
   end
 
   it "does the same with watches as without, and its calls are captured" do
-    expect(differences(1..25)).to eq("")
+    expect(differences([*1..25, 893, 908])).to eq("")
   end
 
   it "does so under YJIT", :yjit do

@@ -15,6 +15,9 @@ module StackprofRs
           core?(method) || instructions(method).match?(/invokeblock|super|yield|block_given|iterator|binding|eval/)
         end
 
+        # Made by `define_method` with a block.
+        def from_block?(method) = RubyVM::InstructionSequence.of(method)&.label&.start_with?("block ") == true
+
         def asks_callee?(method) = instructions(method).include?("__callee__")
 
         private

@@ -46,10 +46,19 @@ module StackprofRs
         call = hidden ? call_of(site, signature, hidden) : signature.call { "super(#{_1})" }
         use = site.uses.first
         body = site.uses.one? && !use.terms.counts ? quick_body(call, use) : general_body(call)
-        source = ["def #{name}(#{signature.declaration})", signature.preparation, body, "end"].join("\n")
-        module_eval(source, FILE, 1)
+        statements = "#{signature.preparation}\n#{body}"
+        module_eval(source(name, signature.declaration, statements, hidden && block_like?(site.original)), FILE, 1)
         ruby2_keywords(name) if signature.ruby2_keywords?
       end
+
+      def source(name, parameters, statements, as_block)
+        return "def #{name}(#{parameters})\n#{statements}\nend" unless as_block
+
+        "define_method(:#{name}, &::Ractor.make_shareable(lambda do |#{parameters}|\n#{statements}\nend))"
+      end
+
+      # Ruby 3.1 keeps the flag of `ruby2_keywords` on a Hash that is passed to a `def`, but not to a block.
+      def block_like?(original) = RUBY_VERSION < "3.2" && Code.from_block?(original)
 
       def call_of(site, signature, hidden)
         unreachable = hidden_name_fails(site).join(" || ")
