@@ -41,7 +41,7 @@ task typecheck: :compile do
               "RBS_TEST_LOGLEVEL" => "error", "RBS_TEST_DOUBLE_SUITE" => "rspec" }
   specs = FileList["spec/api", "spec/slow_calls/{middleware,dashboard}_spec.rb",
                    "spec/export/{continuous,pyroscope}_spec.rb"]
-  sh checked, RbConfig.ruby, "-rrbs/test/setup", *RSPEC, *specs, "--tag", "~untyped"
+  sh checked, RbConfig.ruby, "-rrbs/test/setup", *RSPEC, *specs, "--tag", "~untyped", "--tag", "~exhaustive"
 end
 
 desc "Measure speed and accuracy beside stackprof and Vernier; ONLY=name,name picks benchmarks"

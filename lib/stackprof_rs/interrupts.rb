@@ -18,15 +18,20 @@ module StackprofRs
 
       # An `ensure` that an interrupt cannot cut short, even on its first line. The cleanup runs once, and must cope
       # with a block that has done any part of its work.
-      def ensuring(cleanup)
+      def ensuring(cleanup, &block) = between(nil, ->(_) { cleanup.call }, &block)
+
+      # The same around the program's own block, after a `start`. The cleanup is given the block's value in an Array, or
+      # nil if the block did not return.
+      def between(start, cleanup)
         pending = [cleanup]
         begin
-          yield
+          start&.call
+          (returned = [yield]).first
         ensure
-          deferred { pending.pop.call }
+          deferred { pending.pop.call(returned) }
         end
       ensure
-        deferred { pending.pop.call } if pending&.any?
+        deferred { pending.pop.call(returned) } if pending&.any?
       end
 
       # For starting what the caller is to stop. If the caller does not get the block's value, `undo` is run.

@@ -52,13 +52,9 @@ module StackprofRs
       end
     end
 
-    def around
-      returned = nil
-      # The block's own exception matters more than a failure to write.
-      Interrupts.ensuring(-> { stop(returned&.first, quietly: returned.nil?) }) do
-        start
-        returned = [yield]
-      end
+    # The block's own exception matters more than a failure to write.
+    def around(&block)
+      Interrupts.between(-> { start }, ->(returned) { stop(returned&.first, quietly: returned.nil?) }, &block)
       @profile
     end
 

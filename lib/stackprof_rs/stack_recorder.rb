@@ -44,14 +44,11 @@ module StackprofRs
 
     def running? = @subscription.running?
 
-    def record(**options)
+    def record(**options, &block)
       raise ArgumentError, "record needs a block; without one, use start and stop" unless block_given?
 
       started = nil
-      Interrupts.ensuring(-> { stop if started }) do
-        Interrupts.deferred { started = start(**options) }
-        yield
-      end
+      Interrupts.between(-> { Interrupts.deferred { started = start(**options) } }, ->(_) { stop if started }, &block)
     end
 
     # Ends the window. Returns its start, its finish and its gzipped pprof; on failure logs and returns nil.

@@ -35,14 +35,12 @@ module StackprofRs
     end
 
     # Returns the native trace and the block's value.
-    def around(limits: nil, rules: [])
+    def around(limits: nil, rules: [], &block)
       tracing = Native::Tracing.new
-      trace = value = nil
-      Interrupts.ensuring(-> { trace = stop(tracing, quietly: value.nil?) }) do
-        tracing.start(@reach, limits, rules, @timeout_ns)
-        value = [yield]
-      end
-      [trace, value.first]
+      trace = nil
+      value = Interrupts.between(-> { tracing.start(@reach, limits, rules, @timeout_ns) },
+                                 ->(returned) { trace = stop(tracing, quietly: returned.nil?) }, &block)
+      [trace, value]
     end
 
     private

@@ -41,14 +41,12 @@ module StackProf
       out ? run.write(out) : run.results
     end
 
-    def run(options = nil, **more)
+    def run(options = nil, **more, &block)
       raise LocalJumpError, "no block given" unless block_given?
 
       started = false
-      Interrupts.ensuring(-> { stop if started }) do
-        Interrupts.deferred { started = start(options, **more) || true }
-        yield
-      end
+      begin_run = -> { Interrupts.deferred { started = start(options, **more) || true } }
+      Interrupts.between(begin_run, ->(_) { stop if started }, &block)
       results
     end
 

@@ -30,6 +30,11 @@ const MAX_NODES: usize = 1 << 18;
 /// Labels can be of any length, and count toward no recording's `max_memory` while they are here.
 const MAX_LABEL_BYTES: usize = 1 << 20;
 
+const WRAPPER_FILE: &str = "/stackprof_rs/watch/wrapper.rb";
+/// Callers from these are left out. A watched method's wrapper has its name, and would look like recursion. The others
+/// only pass the program's block on.
+const HIDDEN_FILES: [&str; 3] = [WRAPPER_FILE, "/stackprof_rs/interrupts.rb", "/stackprof_rs/labels.rb"];
+
 /// Where the gem's Ruby files are.
 static OWN_FOLDER: OnceLock<String> = OnceLock::new();
 
@@ -196,12 +201,9 @@ impl RawStacks {
         self.labels.add_names(names.label_sets);
     }
 
-    /// A watched method's wrapper has its name, and would look like recursion.
-    fn is_wrapper(&self, frame: Frame) -> bool {
-        self.function(frame.function)
-            .file
-            .as_deref()
-            .is_some_and(|file| file.ends_with("/stackprof_rs/watch/wrapper.rb"))
+    fn is_from(&self, frame: Frame, own_files: &[&str]) -> bool {
+        let file = self.function(frame.function).file.as_deref();
+        file.is_some_and(|file| own_files.iter().any(|own| file.ends_with(own)))
     }
 
     /// Ruby 3.1 and 3.2 put a second `<main>`, with no line, under the script's own.
@@ -231,7 +233,8 @@ impl Source for RawStacks {
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
         let (mut caller, frame) = self.tree.pop(stack)?;
         let frame = self.tree.frame(frame);
-        while let Some((above, _)) = self.tree.pop(caller).filter(|&(_, frame)| self.is_wrapper(self.tree.frame(frame)))
+        while let Some((above, _)) =
+            self.tree.pop(caller).filter(|&(_, frame)| self.is_from(self.tree.frame(frame), &HIDDEN_FILES))
         {
             caller = above;
         }
@@ -250,7 +253,7 @@ impl Source for RawStacks {
     fn is_own(&self, stack: StackId) -> bool {
         for (depth, frame) in self.tree.walk(stack).map(|frame| self.tree.frame(frame)).enumerate() {
             match &self.function(frame.function).file {
-                Some(_) if self.is_wrapper(frame) => return depth == 0,
+                Some(_) if self.is_from(frame, &[WRAPPER_FILE]) => return depth == 0,
                 Some(file) if !file.starts_with("<internal:") => {
                     return OWN_FOLDER.get().is_some_and(|own| file.starts_with(own));
                 }
