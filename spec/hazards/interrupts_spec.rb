@@ -41,6 +41,16 @@ RSpec.describe "An exception or a kill from another thread", :in_folder do
     RUBY
   end
 
+  it "goes on as a throw or a kill after an undoing that rescues an error of its own" do
+    expect(answer_of(<<~RUBY)).to eq([:thrown, nil, 2])
+      undone = 0
+      undo = -> { (raise "mine" rescue undone += 1) }
+      interrupts = StackprofRs.const_get(:Interrupts)
+      answer [catch { |tag| interrupts.undoing(undo) { throw tag, :thrown } },
+              Thread.new { interrupts.undoing(undo) { Thread.current.kill } }.value, undone]
+    RUBY
+  end
+
   it "stays deferred in a block for which the program has deferred it" do
     expect(answer_of(<<~RUBY)).to eq([:finished, "later"] * 4)
       jobs, watch = Profiler::JobMiddleware.new, Profiler.watch { nil }

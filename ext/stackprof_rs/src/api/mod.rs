@@ -17,8 +17,7 @@ mod trace;
 mod trace_dat;
 mod tracing;
 
-use magnus::block::Proc;
-use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, Value, function, prelude::*};
+use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
 use stackprof_linux::sys::own_work;
 
 use crate::vm::stack::{self, Room};
@@ -31,7 +30,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     vm::ractor_safe(ruby, || {
         native.define_singleton_method("labels_changed", function!(sampler::labels_changed, 0))?;
         native.define_singleton_method("wants_spans?", function!(sampler::wants_spans, 0))?;
-        native.define_singleton_method("unless_returned", function!(unless_returned, 1))?;
+        native.define_singleton_method("unless_returned", function!(vm::unless_returned, 1))?;
         native.define_singleton_method("give_up_signal", function!(give_up_signal, 1))
     })?;
     native.define_singleton_method("add_span", function!(add_span, 4))?;
@@ -60,11 +59,6 @@ fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: 
     if stack::has(ruby, Room::ForCall) {
         own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
     }
-}
-
-/// Calls `undo` if the block raises, throws or is killed. In Ruby, an interrupt could land after the `ensure` had chosen.
-fn unless_returned(ruby: &Ruby, undo: Proc) -> Result<Value, Error> {
-    ruby.yield_values(()).or_else(|exit| undo.call::<_, Value>(()).and(Err(exit)))
 }
 
 fn give_up_signal(ruby: &Ruby, signal: i32) {

@@ -15,6 +15,7 @@ pub mod stack;
 mod stopped_walk;
 mod text;
 pub mod thread;
+mod undo;
 pub mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,6 +30,7 @@ use rb_sys::VALUE;
 use stackprof_linux::sys::{own_work, spare_stack};
 pub use stopped_walk::{SeenFrames, StoppedWalker};
 pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
+pub use undo::unless_returned;
 
 /// Ruby says when a thread releases, wants and gets the GVL.
 pub const HAS_GVL_HOOKS: bool = cfg!(ruby_gte_3_2);
