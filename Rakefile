@@ -15,8 +15,11 @@ task compile: CargoBuild.possible? ? library : []
 desc "Run the specs on this Ruby, except the exhaustive ones"
 task(spec: :compile) { ruby(*RSPEC, "spec", "--tag", "~exhaustive") }
 
-desc "Run the slow specs that `rake spec` leaves out"
-task("spec:exhaustive" => :compile) { ruby(*RSPEC, "spec", "--tag", "exhaustive") }
+desc "Run the slow specs and Rust tests that bin/test leaves out"
+task("spec:exhaustive" => :compile) do
+  sh CargoBuild.cargo, "test", "--locked", "--", "--ignored"
+  ruby(*RSPEC, "spec", "--tag", "exhaustive")
+end
 
 desc "Test the crates that need no Ruby"
 task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }

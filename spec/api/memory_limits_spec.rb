@@ -2,7 +2,7 @@
 
 require_relative "../support/crafted_pprof"
 
-RSpec.describe "Memory for reading and writing a profile", :in_folder, :untyped do
+RSpec.describe "Memory for reading and writing a profile", :any_ruby, :in_folder, :untyped do
   include CraftedPprof
 
   def repeated(head, middle, tail, times) = Zlib.gzip(head) + (Zlib.gzip(middle * 100_000) * times) + Zlib.gzip(tail)

@@ -18,8 +18,8 @@ RSpec.describe "An exception or a kill from another thread", :in_folder do
              stackprof]
   slow = %i[export_start export_stop job request]
   (quick + slow).each do |name|
-    it "arrives once and leaves nothing behind, at every line of #{name}", exhaustive: slow.include?(name),
-                                                                           ptrace: name == :tracer do
+    it "arrives once and leaves nothing behind, at every line of #{name}",
+       any_ruby: slow.include?(name), exhaustive: slow.include?(name), ptrace: name == :tracer do
       skip_without("rack", "active_support") if name == :request
       expect(try(name, %i[ordinary severe kill])).to match(lines: be > 5, faults: [], logged: [])
     end

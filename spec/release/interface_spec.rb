@@ -4,7 +4,7 @@ require "yaml"
 require_relative "../support/servers"
 
 # Only through public names, so that the gem's own files are free to move. Additions do not fail it.
-RSpec.describe "What the first release offered", :in_folder do
+RSpec.describe "What the first release offered", :any_ruby, :in_folder do
   include Servers
 
   released = YAML.load_file("#{__dir__}/interface.yml")

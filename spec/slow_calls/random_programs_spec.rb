@@ -16,7 +16,7 @@ RSpec.describe "A random program that defines, copies, stubs and inherits method
     expect(differences(26..30, "--yjit", "--yjit-call-threshold=2")).to eq("")
   end
 
-  it "does so for many more seeds", :exhaustive do
+  it "does so for many more seeds", :any_ruby, :exhaustive do
     expect((100..299).each_slice(50).map { differences(_1.first.._1.last) }).to all(eq(""))
   end
 end

@@ -63,7 +63,8 @@ RSpec.describe "A watched program" do
   end
 
   it "stubs with Minitest" do
-    needs "minitest/mock"
+    needs "minitest"
+    skip "Minitest 6 has no stubs" if answer_of('require "minitest"; answer Minitest::VERSION.to_i') >= 6
     expect(expect_no_change(<<~RUBY, captures: %w[Shop.rate Shop#pay])).to eq(%i[fake real fake paid paid])
       require "minitest/mock"
       class Shop; def self.rate = :real; def pay = :paid; end

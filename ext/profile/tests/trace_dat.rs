@@ -152,6 +152,7 @@ impl Seek for Sparse {
 }
 
 #[test]
+#[ignore = "slow: `rake spec:exhaustive` runs it"]
 fn events_past_4_gib_are_found() {
     let Some(file) = Scratch::new("large") else { return };
     let last = Note { buffer: 1, cpu: 1, time_ns: HOUR_NS, tid: 1, number: 1, text: "last".into() };
