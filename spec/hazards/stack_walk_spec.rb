@@ -22,16 +22,16 @@ RSpec.describe "A tick at an unsafe moment" do
             define_method(:defined) { |number, key: 1| [number].map { _1 + key } }
             def method_missing(name) = binding
           end
-          def everything
-            Odd.new.defined(1, key: 2)
-            Odd.new.unknown
-            raise "caught" rescue nil
-            catch(:out) { throw :out }
-            Profiler.with_labels(step: 1) { Fiber.new { Fiber.yield }.tap(&:resume).resume }
-            sleep 0.001
+          def everything = [
+            proc { Odd.new.defined(1, key: 2) }, proc { Odd.new.unknown }, proc { raise "caught" rescue nil },
+            proc { catch(:out) { throw :out } }, proc { sleep 0.001 },
+            proc { Profiler.with_labels(step: 1) { Fiber.new { Fiber.yield }.tap(&:resume).resume } }
+          ]
+          # Each is run first, so that the steps are through its code and not through the compiler's.
+          first, *others = everything.map do |work|
+            Profiler.profile(frequency: 10_000) { 3.times(&work); Probe.tick_at_every_instruction(&work); GC.start }
           end
-          3.times { everything }
-          Profiler.profile(frequency: 10_000) { Probe.tick_at_every_instruction { everything }; GC.start }
+          first.merge(others)
         RUBY
         expect(samples_of(profile, under: "everything").size).to be > 5000
       end

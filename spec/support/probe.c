@@ -116,10 +116,18 @@ static VALUE deny_perf(VALUE self) {
 #define TRAP_FLAG 0x100
 static struct sigaction sampler;
 static volatile sig_atomic_t stepping;
+static time_t stepping_ends_at;
+
+static time_t seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}
 
 /* Hands the sampler a tick as perf would send it. */
 static void after_instruction(int signal, siginfo_t *info, void *context) {
     greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
+    if (seconds() >= stepping_ends_at) stepping = 0;
     *flags = stepping ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
     siginfo_t tick = {.si_signo = SIGURG, .si_code = POLL_IN};
     sampler.sa_sigaction(SIGURG, &tick, context);
@@ -131,6 +139,8 @@ static VALUE tick_at_every_instruction(VALUE self) {
     sigaddset(&action.sa_mask, SIGURG);
     sigaction(SIGURG, NULL, &sampler);
     sigaction(SIGTRAP, &action, NULL);
+    /* Ten seconds into a recording, the sampler empties its queue on this thread. Each step would refill it. */
+    stepping_ends_at = seconds() + 8;
     stepping = 1;
     raise(SIGTRAP);
     VALUE value = rb_yield(Qnil);
