@@ -4,6 +4,14 @@ require_relative "ext/stackprof_rs/cargo_build"
 
 RSPEC = ["-e", "load Gem.bin_path('rspec-core', 'rspec')", "--"].freeze
 
+# Specs mostly use one core, so they run in two halves side by side. Those that serve the example app are in the second.
+def run_specs(*options, without: [])
+  files = FileList["spec/**/*_spec.rb"].exclude { |file| file.start_with?(*without) }
+  halves = files.partition { |file| file.match?(%r{\Aspec/(accuracy|hazards|kernel|memory|record)/}) }
+  pids = halves.map { |half| spawn(RbConfig.ruby, *RSPEC, *options, *half) }
+  abort "Some specs failed" unless pids.map { |pid| Process.wait2(pid).last }.all?(&:success?)
+end
+
 library = File.join("lib", CargoBuild::LIBRARY)
 file library => FileList["Cargo.{toml,lock}", "ext/*/{Cargo.toml,build.rs}", "ext/*/{src,include}/**/*.*"] do
   CargoBuild.install(into: "lib", target: ENV.fetch("CARGO_TARGET_DIR", "target"))
@@ -13,13 +21,16 @@ desc "Build the extension for this Ruby"
 task compile: CargoBuild.possible? ? library : []
 
 desc "Run the specs on this Ruby, except the exhaustive ones"
-task(spec: :compile) { ruby(*RSPEC, "spec", "--tag", "~exhaustive") }
+task(spec: :compile) { run_specs("--tag", "~exhaustive") }
 
 desc "Run the slow specs and Rust tests that bin/test leaves out"
 task("spec:exhaustive" => :compile) do
   sh CargoBuild.cargo, "test", "--locked", "--", "--ignored"
-  ruby(*RSPEC, "spec", "--tag", "exhaustive")
+  run_specs("--tag", "exhaustive")
 end
+
+desc "Run every spec on this Ruby, except those under the paths that are given"
+task("spec:all", [:without] => :compile) { |_, paths| run_specs(without: paths.to_a) }
 
 desc "Test the crates that need no Ruby"
 task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }
