@@ -57,8 +57,8 @@ module StackprofRs
         "define_method(:#{name}, &::Ractor.make_shareable(lambda do |#{parameters}|\n#{statements}\nend))"
       end
 
-      # Ruby 3.1 keeps the flag of `ruby2_keywords` on a Hash that is passed to a `def`, but not to a block.
-      def block_like?(original) = RUBY_VERSION < "3.2" && Code.from_block?(original)
+      # Before Ruby 3.3, a `def` and a block differ in how they take a Hash that `ruby2_keywords` has flagged.
+      def block_like?(original) = RUBY_VERSION < "3.3" && Code.from_block?(original)
 
       def call_of(site, signature, hidden)
         unreachable = hidden_name_fails(site).join(" || ")
