@@ -5,7 +5,7 @@ require "json"
 require "open3"
 require "tempfile"
 require_relative "core"
-require_relative "cirron/records"
+require_relative "compat/cirron/records"
 
 # The Cirron gem's API. Its tracer and injector cover every thread, and an event's fields are Strings.
 module Cirron

@@ -3,33 +3,39 @@
 # Everything is loaded now, because `require` does not work in a trap handler. Nothing here may require a default gem
 # such as json: `stackprof-rs run` loads this before the app's bundle has chosen their versions.
 require_relative "version"
-require_relative "errors"
-require_relative "extension"
-require_relative "clock"
-require_relative "interrupts"
-require_relative "log"
-require_relative "text"
-require_relative "traps"
-require_relative "labels"
-require_relative "metadata"
-require_relative "formats"
-require_relative "output"
-require_relative "options"
-require_relative "option_text"
-require_relative "profile"
-require_relative "session"
-require_relative "recording"
-require_relative "stack_recorder"
-require_relative "collector"
-require_relative "tracer"
-require_relative "syscall_spans"
-require_relative "injector"
-require_relative "capabilities"
-require_relative "slow_calls"
-require_relative "continuous"
+require_relative "runtime/errors"
+require_relative "runtime/extension"
+require_relative "runtime/clock"
+require_relative "runtime/interrupts"
+require_relative "runtime/log"
+require_relative "runtime/text"
+require_relative "runtime/traps"
+require_relative "runtime/capabilities"
+require_relative "config/duration"
+require_relative "config/option_text"
+require_relative "profile/formats"
+require_relative "profile/output"
+require_relative "profile/profile"
+require_relative "recording/labels"
+require_relative "recording/metadata"
+require_relative "recording/options"
+require_relative "recording/session"
+require_relative "recording/recording"
+require_relative "recording/stack_recorder"
+require_relative "counters/collector"
+require_relative "syscalls/tracer"
+require_relative "syscalls/syscall_spans"
+require_relative "syscalls/injector"
+require_relative "slow_calls/watcher"
+require_relative "slow_calls/capture"
+require_relative "slow_calls/watch"
 
 # A sampling profiler. See the README.
 module StackprofRs
+  autoload :Middleware, File.join(__dir__, "middleware")
+  autoload :JobMiddleware, File.join(__dir__, "job_middleware")
+  autoload :Exporter, File.join(__dir__, "export/exporter")
+
   class << self
     # Profiles the block. The Profile's `value` is the block's.
     def profile(**options, &)
@@ -64,6 +70,12 @@ module StackprofRs
         end
       end
     end
+
+    # Gives the block a Capture of each call to a matching method that takes longer than `slower_than:` seconds.
+    def watch(...) = Watch.new(...)
+
+    # Samples this process and its forks until they exit, and stores a profile every few seconds. Returns an Exporter.
+    def continuous(**options) = Exporter.new(options)
 
     # Counts what the block costs the calling thread. The Counter's `value` is the block's.
     def collector(measure_overhead: true, events: [], &block)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "tracking"
+require_relative "requests/requests"
 
 module StackprofRs
   # What Middleware does, for jobs: as Sidekiq server middleware, as an ActiveJob callback, or through `measure`.
@@ -12,8 +12,8 @@ module StackprofRs
     def self.tracker_for(options)
       @mutex.synchronize do
         @trackers.fetch(options) do
-          settings = Tracking::Settings.new(options)
-          @trackers[options] = Watcher.disabled? ? nil : Tracking::Tracker.new(settings)
+          settings = Requests::Settings.new(options)
+          @trackers[options] = Watcher.disabled? ? nil : Requests::Tracker.new(settings)
         end
       end
     end

@@ -1,27 +1,31 @@
 # frozen_string_literal: true
 
 require "rack"
-require_relative "tracking"
-require_relative "middleware/access"
-require_relative "middleware/dashboard"
-require_relative "middleware/exchange"
+require_relative "requests/requests"
+require_relative "dashboard/access"
+require_relative "dashboard/routes"
+require_relative "requests/exchange"
 
 module StackprofRs
   # Rack middleware that samples every request, keeps the slow ones, and serves a dashboard of them.
   class Middleware
+    # A rule for `authorize:` that admits loopback, and the addresses or ranges in `also`. Unlike a comparison of
+    # REMOTE_ADDR, it refuses what a proxy or a tunnel at one of those addresses forwards from elsewhere.
+    def self.local_requests(also: []) = Dashboard::LocalRequests.new(also)
+
     def initialize(app, options = {}, **more)
       @app = app
-      @settings = Tracking::Settings.new({ **options, **more })
-      @tracker = Watcher.disabled? ? nil : Tracking::Tracker.new(@settings)
-      @access = Access.new(@settings.authorize)
-      @dashboard = @tracker && @settings.mount_at && Dashboard.new(@tracker, @access)
+      @settings = Requests::Settings.new({ **options, **more })
+      @tracker = Watcher.disabled? ? nil : Requests::Tracker.new(@settings)
+      @access = Dashboard::Access.new(@settings.authorize)
+      @dashboard = @tracker && @settings.mount_at && Dashboard::Routes.new(@tracker, @access)
     end
 
     def call(env)
       return @app.call(env) unless @tracker
       return serve_dashboard(env) if @dashboard&.serves?(env)
 
-      Exchange.new(env, @tracker, @access).respond(@app)
+      Requests::Exchange.new(env, @tracker, @access).respond(@app)
     end
 
     # Waits, for a few seconds at most, until what this process has captured is on disk.

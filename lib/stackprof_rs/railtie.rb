@@ -22,7 +22,7 @@ module StackprofRs
       enabled = options.delete(:enabled)
       enabled = SWITCHES.fetch(ENV.fetch("STACKPROF_RS_ENABLED", nil), ::Rails.env.development?) if enabled.nil?
       if enabled
-        require_relative "rails_setup"
+        require_relative "rails/setup"
         RailsSetup.call(app, options)
       end
       export(app, continuous)
@@ -36,7 +36,7 @@ module StackprofRs
       options = switch || !ENV.fetch("STACKPROF_RS_TO", "").empty? if options.nil?
       return if !options || switch == false
 
-      require_relative "rails_export"
+      require_relative "rails/export"
       RailsExport.call(app, options)
     end
   end

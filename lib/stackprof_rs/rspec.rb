@@ -2,23 +2,23 @@
 
 require "rspec/expectations"
 require_relative "../stackprof_rs"
-require_relative "budget"
+require_relative "testing/quota"
 
 # Adds its matchers to RSpec here.
 module StackprofRs
-  # A Budget as an RSpec matcher for blocks.
+  # A Quota as an RSpec matcher for blocks.
   class Matcher
     include RSpec::Matchers::Composable
 
-    def initialize(budget)
-      @budget = budget
+    def initialize(quota)
+      @quota = quota
     end
 
-    def exactly(count) = tap { @budget.limit(exactly: count) }
+    def exactly(count) = tap { @quota.limit(exactly: count) }
 
-    def at_least(count) = tap { @budget.limit(at_least: count) }
+    def at_least(count) = tap { @quota.limit(at_least: count) }
 
-    def at_most(count) = tap { @budget.limit(at_most: count) }
+    def at_most(count) = tap { @quota.limit(at_most: count) }
 
     # For `at_most(2).times`.
     def times = self
@@ -26,14 +26,14 @@ module StackprofRs
     def matches?(block)
       raise ArgumentError, "this matcher needs a block, as in expect { work }" unless block.is_a?(Proc)
 
-      @budget.allows?(@use = @budget.measure(&block))
+      @quota.allows?(@use = @quota.measure(&block))
     end
 
-    def description = @budget.description
+    def description = @quota.description
 
-    def failure_message = @budget.complaint(@use)
+    def failure_message = @quota.complaint(@use)
 
-    def failure_message_when_negated = @budget.complaint(@use, negated: true)
+    def failure_message_when_negated = @quota.complaint(@use, negated: true)
 
     def supports_block_expectations? = true
 
@@ -42,11 +42,11 @@ module StackprofRs
 
   # Mixed into every example.
   module Matchers
-    def make_syscalls(*names) = Matcher.new(Budget::Syscalls.new(names))
+    def make_syscalls(*names) = Matcher.new(Quota::Syscalls.new(names))
 
-    def allocate_objects = Matcher.new(Budget::Allocations.new)
+    def allocate_objects = Matcher.new(Quota::Allocations.new)
 
-    def execute_instructions = Matcher.new(Budget::Instructions.new)
+    def execute_instructions = Matcher.new(Quota::Instructions.new)
   end
 
   RSpec::Matchers.include(Matchers)

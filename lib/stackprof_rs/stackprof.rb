@@ -7,8 +7,8 @@ if defined?(StackProf.start)
 end
 
 require_relative "core"
-require_relative "stackprof/api"
+require_relative "compat/stackprof/api"
 
 # From now on `require "stackprof"` and its like find the files in this folder, and not the gem's.
-$LOAD_PATH.unshift(File.join(__dir__, "stackprof", "features"))
+$LOAD_PATH.unshift(File.join(__dir__, "compat", "stackprof", "features"))
 require "stackprof"

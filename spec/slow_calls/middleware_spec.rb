@@ -85,7 +85,7 @@ RSpec.describe "Profiler::Middleware" do
 
   it "records an endless stream as it stands after a while, but not a body that nobody reads" do
     archive = middleware(lint: false) { [200, {}, Enumerator.new { |parts| loop { parts << sleep(0.01) } }] }.then do
-      StackprofRs.const_get(:Tracking)::Archive
+      StackprofRs.const_get(:Requests)::Archive
     end
     limit = archive.send(:remove_const, :LONGEST_STREAM)
     archive.const_set(:LONGEST_STREAM, 0.2)

@@ -1,13 +1,13 @@
 # frozen_string_literal: true
 
-require "stackprof_rs/tracking"
+require "stackprof_rs/requests/requests"
 require_relative "../support/servers"
 require_relative "../support/sql_writer"
 
 RSpec.describe "SQL in a span", :any_ruby do
   include Servers
 
-  def clean(sql, adapter = "PostgreSQLAdapter") = StackprofRs.const_get(:Tracking)::Sql.without_values(sql, adapter)
+  def clean(sql, adapter = "PostgreSQLAdapter") = StackprofRs.const_get(:Requests)::Sql.without_values(sql, adapter)
 
   it "keeps its shape and loses its values" do
     {

@@ -23,7 +23,7 @@ RSpec.describe "A watch that another thread interrupts" do
         outcome = Thread.new do
           tracer = TracePoint.new(:line) do |point|
             place = [point.path, point.lineno]
-            next if seen.key?(place) || !point.path.include?("/stackprof_rs/watch/")
+            next if seen.key?(place) || !point.path.include?("/stackprof_rs/slow_calls/watch/")
             next unless seen.update(place => true).size == line
 
             #{kill} ? Thread.new(Thread.current, &:kill).join : Thread.current.raise(Interrupted)

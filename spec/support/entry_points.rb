@@ -11,7 +11,7 @@ module EntryPoints
   class << self
     def try(name, kinds)
       Profiler.logger = Struct.new(:lines) { def error(line) = lines << line }.new([])
-      require "stackprof_rs/exporter"
+      require "stackprof_rs/export/exporter"
       interrupting = send(name)
       results = kinds.map { |kind| interrupting.try(kind) }
       { lines: results.map(&:first).min, faults: results.flat_map(&:last),

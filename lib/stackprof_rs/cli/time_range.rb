@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../tracking"
+require_relative "../profile/folder"
 
 module StackprofRs
   module CLI
@@ -78,9 +78,9 @@ module StackprofRs
 
       def stored_format?(name) = %i[pprof folded stackprof].include?(Formats::EXTENSIONS[Formats.extension(name)])
 
-      def id_of(name) = name.b.delete_suffix(Tracking::Folder::EXTENSION)[Tracking::Folder::ID]
+      def id_of(name) = name.b.delete_suffix(Folder::EXTENSION)[Folder::ID]
 
-      def too_early?(name) = @since && id_of(name)&.<(Tracking::Folder.stamp(@since - HOUR))
+      def too_early?(name) = @since && id_of(name)&.<(Folder.stamp(@since - HOUR))
     end
   end
 end

@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "../profile/folder"
+
 module StackprofRs
   module Export
     # Stores each window as a file, and deletes the oldest to stay within `max_bytes`.
-    class Directory < Tracking::Folder
+    class Directory < Folder
       # Listing a large folder costs more than a window does. So a process prunes once it has written this share of the
       # limit, and leaves room for ten processes to do the same.
       PRUNE_AFTER = 0.01

@@ -30,7 +30,7 @@ module StackprofRs
         @cpu = 0
         @current = @last_error = nil
         @hurry = @pausing = @busy = false
-        @thread = Tracking::Background.thread("export") { work }
+        @thread = Background.thread("export") { work }
       end
 
       def queued = @queued.dup
@@ -105,7 +105,7 @@ module StackprofRs
       def pause(seconds)
         @cpu = Clock.thread_cpu
         @pausing = true
-        Tracking::Pause.for(seconds.clamp(PAUSES)) { @hurry }
+        Pause.for(seconds.clamp(PAUSES)) { @hurry }
       ensure
         @pausing = false
       end

@@ -31,7 +31,7 @@ module StackprofRs
         headers: ["a Hash of HTTP headers, each one line of ASCII (in the environment: Name=value,Other=value)",
                   ->(v) { v.is_a?(Hash) && v.all? { |name, value| HEADER.match?("#{name}\n#{value}".b) } }],
         tenant: ["one line of ASCII", ->(v) { v.to_s.b.match?(/\A[ -~]*\z/) }],
-        ca_file: Options::RULES[:out], max_bytes: Tracking::Settings::COUNT, allocations: SWITCH, heap: SWITCH,
+        ca_file: Options::RULES[:out], max_bytes: Requests::Settings::COUNT, allocations: SWITCH, heap: SWITCH,
         budget: ["a share above 0 and up to 1, such as 0.01",
                  ->(v) { v.is_a?(Numeric) && v.real? && v > 1e-9 && v <= 1 }]
       }.freeze

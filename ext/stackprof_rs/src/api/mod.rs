@@ -81,7 +81,7 @@ fn pid() -> u32 {
     own_work::unseen(std::process::id)
 }
 
-/// An error of one of the classes that `lib/stackprof_rs/errors.rb` defines.
+/// An error of one of the classes that `lib/stackprof_rs/runtime/errors.rb` defines.
 fn error(ruby: &Ruby, class: &str, message: String) -> Error {
     let class = ruby.class_object().const_get("StackprofRs").and_then(|gem: RModule| gem.const_get(class));
     class.map_or_else(|missing| missing, |class: ExceptionClass| Error::new(class, message))

@@ -1,4 +1,4 @@
-//! Wakes the gem's own Ruby threads when the program runs again. `Background.pause` says why they park.
+//! Wakes the gem's own Ruby threads when the program runs again. `Pause` says why they park.
 //!
 //! Only a running thread asks for the job that wakes them. A request that landed on a sleeping thread would make Ruby
 //! take it for one that is about to wake, and so hide the deadlock.

@@ -30,10 +30,11 @@ const MAX_NODES: usize = 1 << 18;
 /// Labels can be of any length, and count toward no recording's `max_memory` while they are here.
 const MAX_LABEL_BYTES: usize = 1 << 20;
 
-const WRAPPER_FILE: &str = "/stackprof_rs/watch/wrapper.rb";
+const WRAPPER_FILE: &str = "/stackprof_rs/slow_calls/watch/wrapper.rb";
 /// Callers from these are left out. A watched method's wrapper has its name, and would look like recursion. The others
 /// only pass the program's block on.
-const HIDDEN_FILES: [&str; 3] = [WRAPPER_FILE, "/stackprof_rs/interrupts.rb", "/stackprof_rs/labels.rb"];
+const HIDDEN_FILES: [&str; 3] =
+    [WRAPPER_FILE, "/stackprof_rs/runtime/interrupts.rb", "/stackprof_rs/recording/labels.rb"];
 
 /// Where the gem's Ruby files are.
 static OWN_FOLDER: OnceLock<String> = OnceLock::new();

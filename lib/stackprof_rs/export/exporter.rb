@@ -1,0 +1,127 @@
+# frozen_string_literal: true
+
+require_relative "../core"
+require_relative "../requests/requests"
+require_relative "directory"
+require_relative "governor"
+require_relative "lifecycle"
+require_relative "outbox"
+require_relative "settings"
+require_relative "span_labels"
+
+# Gains its Exporter here.
+module StackprofRs
+  # Continuous profiling, from `StackprofRs.continuous`. One thread ends a window every few seconds, and another
+  # delivers it, so that a slow destination delays neither the app nor the next window.
+  class Exporter
+    LONGEST_WAIT = 2
+    private_constant :LONGEST_WAIT
+
+    def initialize(options)
+      @settings = Export::Settings.new(options)
+      @destination = @settings.url ? pyroscope : Export::Directory.new(@settings)
+      @running = false
+      @frequency = nil
+      return if Watcher.disabled?
+
+      @destination.check
+      @recorder = StackRecorder.new(**@settings.types)
+      Interrupts.undoing(-> { stop(timeout: 0) }) do
+        Interrupts.deferred do
+          start
+          Export::Lifecycle.add(self)
+        end
+      end
+    end
+
+    def running? = @running
+
+    # Ends the window, and waits at most `timeout` seconds for all that is queued. True if all of it was delivered.
+    def flush(timeout: LONGEST_WAIT)
+      seconds = Duration.ns!(timeout, "timeout") / 1e9
+      running? ? @outbox.drain(seconds) { end_window } : true
+    end
+
+    # Flushes, and ends the sampling and the threads.
+    def stop(timeout: LONGEST_WAIT)
+      seconds = Duration.ns!(timeout, "timeout") / 1e9
+      finish(seconds) if running?
+      self
+    end
+
+    # Counts for this process.
+    def stats
+      return {} unless @recorder
+
+      { **@outbox.stats, **@recorder.stats.slice(:windows, :samples, :lost),
+        frequency: @governor.frequency, overhead: @governor.share }
+    end
+
+    def inspect = "#<#{self.class} #{running? ? "running" : "stopped"}, to #{Text.printable(@destination)}>"
+
+    private
+
+    # Net::HTTP is loaded only for those who use it.
+    def pyroscope
+      require_relative "pyroscope"
+      Export::Pyroscope.new(@settings)
+    end
+
+    # Also in a new child, where the threads are gone and the parent's windows are the parent's to deliver.
+    def start(windows = [])
+      @governor = Export::Governor.new(@settings.frequencies, @settings.budget)
+      follow_governor
+      @running = true
+      @outbox = Export::Outbox.new(@destination, windows)
+      @timer = Background.thread("export timer") { tick }
+      Export::SpanLabels.install
+    end
+
+    # The process that is left behind ends without running `at_exit`.
+    def before_daemon = end_window
+
+    def after_daemon = start(@outbox.queued)
+
+    def tick
+      loop do
+        Pause.for(@settings.every)
+        # Not to be killed with a window in hand.
+        Interrupts.deferred { Background.logging { turn_over } }
+      end
+    end
+
+    def turn_over
+      end_window
+      cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Clock.thread_cpu
+      @governor.adjust(cost)
+      follow_governor if running?
+      Export::SpanLabels.install
+    end
+
+    def end_window
+      Interrupts.deferred { @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) } }
+    end
+
+    def follow_governor
+      return if @frequency == @governor.frequency && @recorder.running?
+
+      @recorder.stop.start(**@settings.sampling, frequency: @frequency = @governor.frequency)
+    end
+
+    # Only the wait for delivery can be interrupted.
+    def finish(seconds)
+      Interrupts.ensuring(-> { @outbox.close unless running? }) do
+        @outbox.drain(seconds) { Interrupts.deferred { end_sampling(seconds) } }
+      end
+    end
+
+    def end_sampling(seconds)
+      @running = false
+      Export::Lifecycle.remove(self)
+      @timer.kill.join(seconds)
+      @recorder.stop
+      end_window
+    end
+  end
+  private_constant :Export
+end

@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+require_relative "../export/exporter"
+
+module StackprofRs
+  # What the Railtie does for `config.stackprof_rs.continuous`.
+  module RailsExport
+    # Gives samples their endpoint where the middleware, which does the same, is off.
+    module Actions
+      private
+
+      def process_action(...) = RailsExport.at_endpoint("#{self.class.name}##{action_name}") { super }
+    end
+
+    class << self
+      def call(app, options)
+        unless options == true || options.is_a?(Hash)
+          raise ArgumentError, "continuous must be true, false or a Hash of options, not a #{options.class}"
+        end
+
+        StackprofRs.logger ||= ::Rails.logger
+        StackprofRs.continuous(**with_defaults(app, options == true ? {} : options)) if Export::Lifecycle.running.empty?
+        ::ActiveSupport.on_load(:action_controller) { prepend Actions }
+        ::ActiveSupport.on_load(:active_job) do
+          around_perform { |job, perform| RailsExport.at_endpoint(job.class.name, &perform) }
+        end
+      end
+
+      def at_endpoint(name, &) = Labels.current&.key?("endpoint") ? yield : StackprofRs.with_labels(endpoint: name, &)
+
+      private
+
+      def with_defaults(app, given)
+        service = app.class.name.to_s.delete_suffix("::Application").underscore.presence
+        settings = Export::Settings
+        options = { service:, to: settings::DEFAULTS[:to], **settings.from_environment, **given.compact }
+        is_folder = Output.path?(options[:to]) && !settings::NOT_A_FOLDER.match?(options[:to].to_s.b)
+        is_folder ? { **options, to: File.absolute_path(options[:to], app.root) } : options
+      end
+    end
+  end
+  private_constant :RailsExport
+end

@@ -1,0 +1,98 @@
+# frozen_string_literal: true
+
+require_relative "../runtime/background"
+require_relative "capture_folder"
+require_relative "endpoint_recorder"
+require_relative "heap_recorder"
+require_relative "scrapes"
+
+module StackprofRs
+  module Requests
+    # This process's dealings with one folder, which it shares with the other workers.
+    class Archive
+      # A body that streams for longer than this is recorded as it stands.
+      LONGEST_STREAM = 30
+
+      @all = {}
+      @mutex = Mutex.new
+
+      def self.at(path) = @mutex.synchronize { @all[path] ||= new(path) }
+
+      attr_reader :captures, :windows, :heap, :scrapes
+
+      def initialize(path)
+        @captures = CaptureFolder.new(path)
+        @windows = EndpointWindows.new(File.join(path, "endpoints"))
+        @heap = HeapRecorder.new
+        @scrapes = Scrapes.new(File.join(path, "scrapes"), heap)
+        @mutex = Mutex.new
+        @streams = {}.compare_by_identity
+        @background = @endpoints = nil
+      end
+
+      # Also starts afresh in a forked child, whose threads have stayed behind.
+      def start(settings)
+        return if @background&.alive?
+
+        @mutex.synchronize do
+          next if @background&.alive?
+
+          @streams.clear
+          @endpoints&.stop
+          @endpoints = EndpointRecorder.new(windows, settings)
+          heap.start(settings)
+          @background = Background.new { tick(settings) }
+          write_at_exit
+        end
+      end
+
+      def stop = @mutex.synchronize { [@background, @endpoints, heap].compact.each(&:stop) }
+
+      # Writes all that this process holds, or gives up after a while.
+      def flush
+        return unless @background&.alive?
+
+        @background.drain
+        Interrupts.deferred { @endpoints.write_if_counted }
+      end
+
+      def admit(endpoint) = @endpoints.admit(endpoint)
+
+      def count(endpoint, times, slow, captured) = @endpoints.count(endpoint, times, slow, captured)
+
+      # The block makes the profile, off the caller's thread. False if too many are waiting.
+      def store(settings, id, labels, counters)
+        @background.push do
+          profile = yield
+          capture = Capture.new(profile, labels:, counters:, path: write(id, profile, settings))
+          settings.on_capture&.call(capture)
+        end
+      end
+
+      def watch_stream(unit)
+        @streams[unit] = Clock.now + LONGEST_STREAM
+      end
+
+      def forget_stream(unit) = @streams.delete(unit)
+
+      private
+
+      def write(id, profile, settings)
+        captures.write(id, profile, settings)
+      rescue Error, SystemCallError => e
+        Log.seldom("cannot store a capture", e)
+      end
+
+      def tick(settings)
+        now = Clock.now
+        @streams.to_a.each { |unit, deadline| unit.cut_short if now > deadline }
+        scrapes.answer_others(settings)
+        @endpoints.write_if_due
+      end
+
+      def write_at_exit
+        @write_at_exit ||= at_exit { flush }
+      end
+    end
+  end
+end

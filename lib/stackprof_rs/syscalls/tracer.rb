@@ -1,0 +1,56 @@
+# frozen_string_literal: true
+
+require_relative "../config/duration"
+require_relative "syscall_names"
+require_relative "trace"
+
+module StackprofRs
+  # Runs a block under the tracer, to record its system calls or to tamper with them. Works in a trap handler.
+  class Tracer
+    TIMEOUT = 10
+    MAX_EVENTS = 2_000_000
+    STRING_LIMIT = 32
+
+    # What `around` takes to record events.
+    def self.limits(only_commands, only: nil, max_events: MAX_EVENTS, string_limit: STRING_LIMIT)
+      check(:max_events, max_events, 1..Options::LARGEST)
+      check(:string_limit, string_limit, 0..(1 << 20))
+      [only.nil? ? nil : SyscallNames.numbers(only, "only"), max_events, string_limit, only_commands]
+    end
+
+    def self.check(name, value, range)
+      return if value.is_a?(Integer) && range.cover?(value)
+
+      raise ArgumentError, "#{name} must be an Integer from #{range.begin} to #{range.end}, not #{value.inspect}"
+    end
+    private_class_method :check
+
+    def initialize(timeout, threads)
+      @timeout_ns = Duration.ns(timeout)
+      raise ArgumentError, "timeout must be seconds, more than 0, not #{timeout.inspect}" unless @timeout_ns&.positive?
+
+      Options.check(:threads, threads)
+      Extension.ensure_measurable
+      @reach = [threads == :all, true, true]
+    end
+
+    # Returns the native trace and the block's value.
+    def around(limits: nil, rules: [], &block)
+      tracing = Native::Tracing.new
+      trace = nil
+      value = Interrupts.between(-> { tracing.start(@reach, limits, rules, @timeout_ns) },
+                                 ->(returned) { trace = stop(tracing, quietly: returned.nil?) }, &block)
+      [trace, value]
+    end
+
+    private
+
+    # The block's own exception matters more than ours.
+    def stop(tracing, quietly:)
+      tracing.stop
+    rescue Error => e
+      quietly ? Log.error(e.message) : raise
+    end
+  end
+  private_constant :Tracer
+end
