@@ -6,8 +6,6 @@ module StackprofRs
   # Adds the middleware and the job hooks to a Rails app, in development or where `config.stackprof_rs.enabled` is true.
   # Starts continuous export where `config.stackprof_rs.continuous` or the environment asks for it.
   class Railtie < ::Rails::Railtie
-    SWITCHES = { "1" => true, "true" => true, "0" => false, "false" => false }.freeze
-
     config.stackprof_rs = ::ActiveSupport::OrderedOptions.new
 
     # Rails runs whatever an initializer comes `after:` ahead of its turn, which would put the app's initializers before
@@ -20,7 +18,7 @@ module StackprofRs
       options = app.config.stackprof_rs.to_h
       continuous = options.delete(:continuous)
       enabled = options.delete(:enabled)
-      enabled = SWITCHES.fetch(ENV.fetch("STACKPROF_RS_ENABLED", nil), ::Rails.env.development?) if enabled.nil?
+      enabled = Config::Parse::BOOLEANS.fetch(Config.variable(:enabled), ::Rails.env.development?) if enabled.nil?
       if enabled
         require_relative "rails/setup"
         RailsSetup.call(app, options)
@@ -32,8 +30,8 @@ module StackprofRs
 
     # The environment has the last word on switching it off, so that a deploy can.
     def export(app, options)
-      switch = SWITCHES[ENV.fetch("STACKPROF_RS_CONTINUOUS", nil)]
-      options = switch || !ENV.fetch("STACKPROF_RS_TO", "").empty? if options.nil?
+      switch = Config::Parse::BOOLEANS[Config.variable(:continuous)]
+      options = switch || !Config.variable(:to).empty? if options.nil?
       return if !options || switch == false
 
       require_relative "rails/export"

@@ -47,9 +47,8 @@ module StackprofRs
       end
 
       def split(name)
-        return name if GmonFolder::SPLITS.include?(name)
-
-        raise ArgumentError, "--hist-split must be one of #{GmonFolder::SPLITS.join(", ")}, not #{name.inspect}"
+        splits = GmonFolder::SPLITS
+        Config::Type.new("one of #{splits.join(", ")}") { splits.include?(_1) }.check("--hist-split", name)
       end
 
       def operands(parser, arguments) = parser.order(arguments)

@@ -59,10 +59,7 @@ module StackprofRs
         [threshold, *@patterns]
       end
 
-      def threshold
-        Duration.parse(@slower_than || "100ms") or
-          raise ArgumentError, "--slower-than must be a time such as 10ms or 2s, not #{@slower_than.inspect}"
-      end
+      def threshold = Config::TIME.read("--slower-than", @slower_than || "100ms")
 
       def operands(parser, arguments) = parser.order(arguments)
 

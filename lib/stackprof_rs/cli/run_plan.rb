@@ -7,6 +7,7 @@ module StackprofRs
       VARIABLE = "STACKPROF_RS_RUN"
       # The threshold in seconds, then the patterns. None has a space.
       WITHIN_VARIABLE = "STACKPROF_RS_RUN_WITHIN"
+      SAMPLING = Options::SAMPLING.names.freeze
 
       # The variable is a list of hex fields: the output, the folder, each option's text, then metadata pairs.
       def self.from_environment
@@ -14,8 +15,8 @@ module StackprofRs
         out, folder = fields.shift(2)
         return unless out && folder
 
-        given = Options::SAMPLING.zip(fields.shift(Options::SAMPLING.size)).reject { |_, text| text.empty? }
-        options = given.to_h { |name, text| [name, OptionText.parse(name, text)] }
+        given = SAMPLING.zip(fields.shift(SAMPLING.size)).reject { |_, text| text.empty? }
+        options = given.to_h { |name, text| [name, Options::SAMPLING.type(name).parse(text)] }
         new(out, folder, { **options, metadata: fields.each_slice(2).to_h }, within_from_environment)
       end
 
@@ -36,7 +37,7 @@ module StackprofRs
       end
 
       def to_environment
-        texts = options.values_at(*Options::SAMPLING).map { |value| Array(value).join(",") }
+        texts = options.values_at(*SAMPLING).map { |value| Array(value).join(",") }
         fields = [@out, @folder, *texts, *options[:metadata].to_a.flatten]
         { VARIABLE => fields.map { |field| field.to_s.unpack1("H*") }.join(","), WITHIN_VARIABLE => within&.join(" ") }
       end

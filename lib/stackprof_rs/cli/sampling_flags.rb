@@ -7,11 +7,7 @@ module StackprofRs
       attr_reader :options
 
       def initialize
-        @options = {}
-        Options::SAMPLING.each do |name|
-          text = ENV.fetch("STACKPROF_RS_#{name.upcase}", "")
-          set(name, text) unless text.empty?
-        end
+        @options = Options::SAMPLING.from_environment
       end
 
       def define(parser)
@@ -38,12 +34,12 @@ module StackprofRs
         parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
         parser.on("--[no-]scheduler", "Put turns on and off a CPU on the timeline") { options[:scheduler] = _1 }
         parser.on("--kernel-events LIST", "Tracepoints, such as block:block_rq_issue; needs root") do |list|
-          options[:kernel_events] = [*options[:kernel_events], *OptionText.parse(:kernel_events, list)]
+          options[:kernel_events] = [*options[:kernel_events], *KernelEvents::TYPE.parse(list)]
         end
       end
 
       def set(name, text)
-        options[name] = OptionText.parse(name, text)
+        options[name] = Options::SAMPLING.type(name).parse(text)
       end
 
       def add_metadata(pair)

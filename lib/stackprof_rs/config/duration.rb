@@ -14,9 +14,7 @@ module StackprofRs
         (number * 1e9).clamp(0, FOR_EVER_NS).round if number&.>=(0)
       end
 
-      def ns!(seconds, name)
-        ns(seconds) or raise ArgumentError, "#{name} must be seconds, 0 or more, not #{seconds.inspect}"
-      end
+      def ns!(seconds, name) = ns(Config::SECONDS.check(name, seconds))
 
       # Seconds from text such as `10ms`, or nil.
       def parse(text)

@@ -33,7 +33,7 @@ module StackprofRs
       def with_defaults(app, given)
         service = app.class.name.to_s.delete_suffix("::Application").underscore.presence
         settings = Export::Settings
-        options = { service:, to: settings::DEFAULTS[:to], **settings.from_environment, **given.compact }
+        options = { service:, to: settings::SCHEMA.defaults[:to], **settings.from_environment, **given.compact }
         is_folder = Output.path?(options[:to]) && !settings::NOT_A_FOLDER.match?(options[:to].to_s.b)
         is_folder ? { **options, to: File.absolute_path(options[:to], app.root) } : options
       end

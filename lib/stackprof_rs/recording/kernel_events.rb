@@ -6,11 +6,11 @@ module StackprofRs
     NAME = /\A[\w-]{1,128}:[\w-]{1,128}\z/
     # Each takes half a MiB for each thread.
     MOST = 32
-    ACCEPTS = %(an Array of up to #{MOST} tracepoints, such as "block:block_rq_issue").freeze
+    TYPE = Config::Type.new(
+      %(an Array of up to #{MOST} tracepoints, such as "block:block_rq_issue"), parse: Config::Parse::LIST
+    ) { |value| !value || (value.is_a?(Array) && value.size <= MOST && value.all? { NAME.match?(_1.to_s.b) }) }
 
     class << self
-      def valid?(value) = !value || (value.is_a?(Array) && value.size <= MOST && value.all? { NAME.match?(_1.to_s.b) })
-
       # Nil if there are none. Raises unless this process may record them all.
       def sources(scheduler, names)
         names ||= []

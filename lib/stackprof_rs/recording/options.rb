@@ -6,42 +6,48 @@ require_relative "memory_support"
 module StackprofRs
   # A recording's options, checked before anything starts.
   class Options
-    DEFAULTS = {
-      frequency: 997, threads: :all, signals: true, syscalls: false, max_depth: 2048, max_memory: 256 << 20,
-      allocations: false, heap: false, native: false, scheduler: false, kernel_events: [].freeze, out: nil,
-      metadata: {}.freeze
-    }.freeze
-    SAMPLING = %i[frequency threads signals max_depth max_memory syscalls allocations heap native scheduler
-                  kernel_events].freeze
     LARGEST = (1 << 31) - 1
     MOST_BYTES = LARGEST << 30
-    SWITCH = ["true or false", ->(v) { [true, false, nil].include?(v) }].freeze
-    RULES = {
-      frequency: ["a number from 1 to 10000", ->(v) { v.is_a?(Numeric) && v.real? && v >= 1 && v <= 10_000 }],
-      threads: [":all or :current", ->(v) { %i[all current].include?(v) }],
-      signals: ["true or false", ->(v) { [true, false].include?(v) }],
-      syscalls: SWITCH, heap: SWITCH, native: SWITCH, scheduler: SWITCH,
-      kernel_events: [KernelEvents::ACCEPTS, KernelEvents.method(:valid?)],
-      allocations: ["true, false or :exact", ->(v) { [true, false, nil, :exact].include?(v) }],
-      max_depth: ["an Integer of 3 or more", ->(v) { v.is_a?(Integer) && v >= 3 }],
-      max_memory: ["a positive Integer, in bytes", ->(v) { v.is_a?(Integer) && v.positive? }],
-      out: ["a path", ->(v) { v.nil? || (Output.path?(v) && !File.path(v).empty?) }],
-      metadata: ["a Hash", ->(v) { v.is_a?(Hash) }]
-    }.freeze
+
+    FREQUENCY = Config::Type.new("a number from 1 to 10000", parse: Config::Parse::NUMBER) do |value|
+      value.is_a?(Numeric) && value.real? && value >= 1 && value <= 10_000
+    end
+    THREADS = Config::Type.new(":all or :current", parse: :to_sym.to_proc) { _1 in :all | :current }
+    DEPTH = Config::Type.new("an Integer of 3 or more", parse: Config::Parse::NUMBER) { _1.is_a?(Integer) && _1 >= 3 }
+    BYTES = Config::Type.new("a positive Integer, in bytes", parse: Config::Parse::SIZE) do |value|
+      value.is_a?(Integer) && value.positive?
+    end
+    ALLOCATIONS = Config::Type.new(
+      "true, false or :exact", parse: { **Config::Parse::BOOLEANS, "exact" => :exact }.to_proc
+    ) { _1 in true | false | nil | :exact }
+    SIGNAL = Config::Type.new(
+      "a signal's name or number, such as PWR",
+      parse: ->(text) { Config::Parse::INTEGER.call(text) || Signal.list[text.upcase.delete_prefix("SIG")] }
+    ) { _1 in 1..64 }
+
+    SCHEMA = Config::Schema.new(
+      frequency: FREQUENCY.default(997),
+      threads: THREADS.default(:all),
+      signals: Config::BOOLEAN.default(true),
+      syscalls: Config::SWITCH.default(false),
+      max_depth: DEPTH.default(2048),
+      max_memory: BYTES.default(256 << 20),
+      allocations: ALLOCATIONS.default(false),
+      heap: Config::SWITCH.default(false),
+      native: Config::SWITCH.default(false),
+      scheduler: Config::SWITCH.default(false),
+      kernel_events: KernelEvents::TYPE.default([]),
+      out: Config::PATH.default(nil),
+      metadata: Config::HASH.default({})
+    )
+    # The options that `stackprof-rs run` reads from the environment, and passes on as text.
+    SAMPLING = Config::Schema.new(SCHEMA.share(*SCHEMA.names - %i[out metadata]))
 
     attr_reader :out, :metadata
 
-    def self.check(name, value)
-      accepts, test = RULES.fetch(name) do
-        raise ArgumentError, "unknown option #{name.inspect}; the options are #{DEFAULTS.keys.join(", ")}"
-      end
-      raise ArgumentError, "#{name} must be #{accepts}, not #{value.inspect}" unless test.call(value)
-    end
-
     def initialize(given)
-      given.each { |name, value| Options.check(name, value) }
-      @values = DEFAULTS.merge(given)
-      @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : DEFAULTS[:metadata]
+      @values = SCHEMA.resolve(given)
+      @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : @values[:metadata]
       @signal = signal_from_environment
       Extension.ensure_measurable
       MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
@@ -74,13 +80,8 @@ module StackprofRs
     end
 
     def signal_from_environment
-      name = ENV.fetch("STACKPROF_RS_SIGNAL", "")
-      return if name.empty?
-
-      number = Integer(name, 10, exception: false) || Signal.list[name.upcase.delete_prefix("SIG")]
-      return number if number&.between?(1, 64)
-
-      raise ArgumentError, "STACKPROF_RS_SIGNAL must be a signal's name or number, such as PWR, not #{name.inspect}"
+      text = Config.variable(:signal)
+      SIGNAL.read("STACKPROF_RS_SIGNAL", text) unless text.empty?
     end
   end
   private_constant :Options

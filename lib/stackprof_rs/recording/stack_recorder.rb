@@ -11,7 +11,7 @@ module StackprofRs
 
     def initialize(cpu_time_enabled: true, alloc_samples_enabled: false, heap_samples_enabled: false)
       { cpu_time_enabled:, alloc_samples_enabled:, heap_samples_enabled: }.each do |name, value|
-        raise ArgumentError, "#{name} must be true or false, not #{value.inspect}" unless [true, false].include?(value)
+        Config::BOOLEAN.check(name, value)
       end
       Extension.ensure_measurable
       @memory = { allocations: alloc_samples_enabled, heap: heap_samples_enabled }

@@ -6,20 +6,25 @@ require_relative "watch/definitions"
 module StackprofRs
   # Reports slow calls until it is stopped. From `StackprofRs.watch`.
   class Watch
-    MAX_MEMORY = 16 << 20
+    SCHEMA = Config::Schema.new(
+      slower_than: Config::SECONDS.default(0.1),
+      counters: Config::BOOLEAN.default(false),
+      **Options::SCHEMA.share(:metadata, *Watcher::OPTIONS, max_memory: 16 << 20)
+    )
     # Has the parts of a watch that wrapped methods use.
     Terms = Struct.new(:id, :slower_than_ns, :counts, :patterns, :watch)
-    private_constant :MAX_MEMORY, :Terms
+    private_constant :SCHEMA, :Terms
 
-    def initialize(*patterns, slower_than: 0.1, counters: false, metadata: {}, **options, &callback)
-      check(counters, options)
-      patterns = patterns.flatten.map { |text| Pattern.new(text) }
-      @terms = Terms.new(nil, Duration.ns!(slower_than, "slower_than"), counters, patterns, self)
+    def initialize(*patterns, **options, &callback)
+      # The sampler's options are checked further down, so that a disabled watch does not refuse their values.
+      options.each_key { |name| SCHEMA.type(name) }
+      values = SCHEMA.defaults.merge(options)
+      @terms = terms(patterns, values)
       @callback = callback || ->(capture) { $stderr.write("#{capture}\n") }
       @watcher = nil
       return if Watcher.disabled?
 
-      checked = Options.new({ max_memory: MAX_MEMORY, metadata:, **options })
+      checked = Options.new(values.except(:slower_than, :counters))
       @metadata = checked.metadata
       Interrupts.undoing(-> { stop }) { Interrupts.deferred { start(checked) } }
     end
@@ -55,18 +60,15 @@ module StackprofRs
 
     def state = running? ? "running" : "stopped"
 
+    def terms(patterns, values)
+      counters, slower_than = %i[counters slower_than].map { |name| SCHEMA.check(name, values[name]) }
+      Terms.new(nil, Duration.ns(slower_than), counters, patterns.flatten.map { |text| Pattern.new(text) }, self)
+    end
+
     def start(options)
       @watcher = Watcher.start(@terms.slower_than_ns, options)
       @terms.id = @watcher.id
       Definitions.add(@terms)
-    end
-
-    def check(counters, options)
-      raise ArgumentError, "counters must be true or false, not #{counters.inspect}" unless counters in true | false
-
-      unknown = (options.keys - Watcher::OPTIONS).first or return
-      raise ArgumentError, "unknown option #{unknown.inspect}; the options are slower_than, counters, metadata, " \
-                           "#{Watcher::OPTIONS.join(", ")}"
     end
 
     # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.

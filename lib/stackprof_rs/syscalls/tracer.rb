@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "../config/duration"
 require_relative "syscall_names"
 require_relative "trace"
 
@@ -10,26 +9,18 @@ module StackprofRs
     TIMEOUT = 10
     MAX_EVENTS = 2_000_000
     STRING_LIMIT = 32
+    TIME_LIMIT = Config::Type.new("seconds, more than 0") { Duration.ns(_1)&.positive? }
 
     # What `around` takes to record events.
     def self.limits(only_commands, only: nil, max_events: MAX_EVENTS, string_limit: STRING_LIMIT)
-      check(:max_events, max_events, 1..Options::LARGEST)
-      check(:string_limit, string_limit, 0..(1 << 20))
+      Config.integer(1..Options::LARGEST).check(:max_events, max_events)
+      Config.integer(0..(1 << 20)).check(:string_limit, string_limit)
       [only.nil? ? nil : SyscallNames.numbers(only, "only"), max_events, string_limit, only_commands]
     end
 
-    def self.check(name, value, range)
-      return if value.is_a?(Integer) && range.cover?(value)
-
-      raise ArgumentError, "#{name} must be an Integer from #{range.begin} to #{range.end}, not #{value.inspect}"
-    end
-    private_class_method :check
-
     def initialize(timeout, threads)
-      @timeout_ns = Duration.ns(timeout)
-      raise ArgumentError, "timeout must be seconds, more than 0, not #{timeout.inspect}" unless @timeout_ns&.positive?
-
-      Options.check(:threads, threads)
+      @timeout_ns = Duration.ns(TIME_LIMIT.check(:timeout, timeout))
+      Options::THREADS.check(:threads, threads)
       Extension.ensure_measurable
       @reach = [threads == :all, true, true]
     end

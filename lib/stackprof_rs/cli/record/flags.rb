@@ -9,7 +9,7 @@ module StackprofRs
         FRAMES = 256
         # The leaf and its caller.
         FRAMES_FOR_GMON = 2
-        STACK_SIZES = (1024..65_536)
+        STACK_SIZE = Config::Type.new("from 1KiB to 64KiB", parse: Config::Parse::SIZE) { _1 in 1024..65_536 }
         # The kernel wants a multiple of 8 that fits in 16 bits.
         LARGEST_STACK = 65_528
         MOST_VERBOSE = 3
@@ -80,23 +80,11 @@ module StackprofRs
           raise ArgumentError, "record needs a target: -- COMMAND, #{TARGETS.values.join(", ")}" if given.empty?
         end
 
-        def whole(flag, text, range)
-          number = Integer(text, 10, exception: false)
-          return number if range.cover?(number)
+        def whole(flag, text, range) = Config.integer(range, "a whole number").read(flag, text)
 
-          raise ArgumentError, "#{flag} must be a whole number from #{range.min} to #{range.max}, not #{text.inspect}"
-        end
+        def time(flag, text) = Config::TIME.read(flag, text)
 
-        def time(flag, text)
-          Duration.parse(text) or raise ArgumentError, "#{flag} must be a time such as 10ms or 2s, not #{text.inspect}"
-        end
-
-        def stack_size(text)
-          bytes = OptionText.parse(:stack_size, text)
-          return [bytes & ~7, LARGEST_STACK].min if STACK_SIZES.cover?(bytes)
-
-          raise ArgumentError, "--stack-size must be from 1KiB to 64KiB, not #{text.inspect}"
-        end
+        def stack_size(text) = [STACK_SIZE.read("--stack-size", text) & ~7, LARGEST_STACK].min
       end
     end
   end
