@@ -34,6 +34,16 @@ RSpec.describe StackprofRs do
     expect(outcome.out.split).to eq(%w[3 nil [false] [StackprofRs::UnsupportedError] []])
   end
 
+  it "passes jobs through off Linux, and exports nothing" do
+    outcome = plain_ruby(<<~RUBY)
+      Object.send(:remove_const, :RUBY_PLATFORM)
+      RUBY_PLATFORM = "arm64-darwin24"
+      require "stackprof_rs"
+      p Profiler::JobMiddleware.new.measure("a") { 3 }, Profiler.continuous.running?
+    RUBY
+    expect(outcome.out.split).to eq(%w[3 false])
+  end
+
   it "refuses an extension that was built for another Ruby", :exhaustive do
     other = Dir["#{ROOT}/lib/stackprof_rs/*/stackprof_rs.so"].grep_v(%r{/#{RUBY_VERSION[/\d+\.\d+/]}/}).first
     skip "an extension for a second Ruby is not installed in lib/" unless other

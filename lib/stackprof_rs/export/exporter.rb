@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../core"
-require_relative "../requests/requests"
+require_relative "../runtime/background"
 require_relative "directory"
 require_relative "governor"
 require_relative "lifecycle"
@@ -11,8 +11,8 @@ require_relative "span_labels"
 
 # Gains its Exporter here.
 module StackprofRs
-  # Continuous profiling, from `StackprofRs.continuous`. One thread ends a window every few seconds, and another
-  # delivers it, so that a slow destination delays neither the app nor the next window.
+  # Continuous profiling, from `StackprofRs.continuous`. Background ends a window every few seconds, and the Outbox's
+  # thread delivers it, so that a slow destination delays neither the app nor the next window.
   class Exporter
     LONGEST_WAIT = 2
     private_constant :LONGEST_WAIT
@@ -73,7 +73,9 @@ module StackprofRs
       follow_governor
       @running = true
       @outbox = Export::Outbox.new(@destination, windows)
-      @timer = Background.thread("export timer") { tick }
+      @turn_over_cpu = 0
+      # Interrupts wait, so that a kill cannot lose a window that has ended but is not queued yet.
+      @timer = Background.every(@settings.every) { Interrupts.deferred { turn_over } }
       Export::SpanLabels.install
     end
 
@@ -82,21 +84,19 @@ module StackprofRs
 
     def after_daemon = start(@outbox.queued)
 
-    def tick
-      loop do
-        Pause.for(@settings.every)
-        # Not to be killed with a window in hand.
-        Interrupts.deferred { Background.logging { turn_over } }
-      end
-    end
-
+    # Background's thread runs other work too, so only the CPU time spent in here counts as this exporter's.
     def turn_over
+      began = Clock.thread_cpu
       end_window
-      cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + Clock.thread_cpu
-      @governor.adjust(cost)
+      @governor.adjust(cost + Clock.thread_cpu - began)
       follow_governor if running?
       Export::SpanLabels.install
+    ensure
+      @turn_over_cpu += Clock.thread_cpu - began
     end
+
+    # In seconds of CPU time.
+    def cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + @turn_over_cpu
 
     def end_window
       Interrupts.deferred { @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) } }
@@ -118,7 +118,7 @@ module StackprofRs
     def end_sampling(seconds)
       @running = false
       Export::Lifecycle.remove(self)
-      @timer.kill.join(seconds)
+      @timer.cancel(seconds)
       @recorder.stop
       end_window
     end

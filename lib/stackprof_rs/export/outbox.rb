@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../runtime/pause"
+
 module StackprofRs
   module Export
     # A failure to deliver that may pass. `pause` is how long the server asked us to wait, if it did.
@@ -19,7 +21,7 @@ module StackprofRs
       MOST_BYTES = 16 << 20
       PAUSES = (0.5..60.0)
 
-      # The seconds of CPU time that its thread has used.
+      # The seconds of CPU time that delivering has used.
       attr_reader :cpu
 
       def initialize(destination, windows)
@@ -27,10 +29,11 @@ module StackprofRs
         @queued = windows
         @bell = Thread::Queue.new
         @counts = { delivered: 0, dropped: 0, retries: 0 }
-        @cpu = 0
+        @cpu = @earlier_cpu = 0
         @current = @last_error = nil
         @hurry = @pausing = @busy = false
-        @thread = Background.thread("export") { work }
+        @thread = OwnThread.new("export") { work }
+        @thread.start
       end
 
       def queued = @queued.dup
@@ -41,6 +44,8 @@ module StackprofRs
         @queued << window
         drop("the queue is full") while overfull? && @queued.shift
         @bell << true if @bell.empty?
+        # Something may have killed the thread.
+        @thread.start
       end
 
       # Whether all that is queued, and what the block adds, was delivered in time.
@@ -49,13 +54,14 @@ module StackprofRs
         dropped = @counts[:dropped]
         yield
         @hurry = true
-        @thread.wakeup if @pausing && @thread.alive?
+        @thread.wake if @pausing
         sleep 0.002 until idle? || Clock.now >= deadline
         idle? && dropped == @counts[:dropped]
       end
 
       def close
-        @thread.kill.join(0.1)
+        @thread.retire
+        @thread.join(0.1)
         (@queued.size + (@current ? 1 : 0)).times { drop("export has stopped") }
         @queued.clear
         @current = nil
@@ -68,6 +74,8 @@ module StackprofRs
       def overfull? = @queued.size > MOST_WINDOWS || (@queued.size > 1 && @queued.sum { _1.pprof.size } > MOST_BYTES)
 
       def work
+        @earlier_cpu = @cpu
+        drop("the thread that was delivering it was killed") if @current
         loop do
           @busy = true
           deliver(@current) while (@current = @queued.shift)
@@ -83,7 +91,7 @@ module StackprofRs
         @last_error = e.message
         drop("it could not be delivered", e)
       ensure
-        @cpu = Clock.thread_cpu
+        @cpu = @earlier_cpu + Clock.thread_cpu
       end
 
       # Tries until the window is too old, or is the oldest of a full queue.
@@ -103,7 +111,7 @@ module StackprofRs
 
       # A flush cuts it short.
       def pause(seconds)
-        @cpu = Clock.thread_cpu
+        @cpu = @earlier_cpu + Clock.thread_cpu
         @pausing = true
         Pause.for(seconds.clamp(PAUSES)) { @hurry }
       ensure

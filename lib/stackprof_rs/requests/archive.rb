@@ -2,6 +2,7 @@
 
 require_relative "../runtime/background"
 require_relative "capture_folder"
+require_relative "capture_queue"
 require_relative "endpoint_recorder"
 require_relative "heap_recorder"
 require_relative "scrapes"
@@ -12,6 +13,8 @@ module StackprofRs
     class Archive
       # A body that streams for longer than this is recorded as it stands.
       LONGEST_STREAM = 30
+      # How many seconds `stop` waits for a tick that has begun.
+      LONGEST_TICK = 3
 
       @all = {}
       @mutex = Mutex.new
@@ -27,32 +30,39 @@ module StackprofRs
         @scrapes = Scrapes.new(File.join(path, "scrapes"), heap)
         @mutex = Mutex.new
         @streams = {}.compare_by_identity
-        @background = @endpoints = nil
+        @ticks = @queue = @endpoints = nil
       end
 
       # Also starts afresh in a forked child, whose threads have stayed behind.
       def start(settings)
-        return if @background&.alive?
+        return if running?
 
         @mutex.synchronize do
-          next if @background&.alive?
+          next if running?
 
+          @ticks&.cancel(0)
           @streams.clear
           @endpoints&.stop
           @endpoints = EndpointRecorder.new(windows, settings)
           heap.start(settings)
-          @background = Background.new { tick(settings) }
+          @queue = CaptureQueue.new
+          @ticks = Background.every(1) { tick(settings) }
           write_at_exit
         end
       end
 
-      def stop = @mutex.synchronize { [@background, @endpoints, heap].compact.each(&:stop) }
+      def stop
+        @mutex.synchronize do
+          @ticks&.cancel(LONGEST_TICK)
+          [@queue, @endpoints, heap].compact.each(&:stop)
+        end
+      end
 
       # Writes all that this process holds, or gives up after a while.
       def flush
-        return unless @background&.alive?
+        return unless running?
 
-        @background.drain
+        @queue.drain
         Interrupts.deferred { @endpoints.write_if_counted }
       end
 
@@ -62,7 +72,7 @@ module StackprofRs
 
       # The block makes the profile, off the caller's thread. False if too many are waiting.
       def store(settings, id, labels, counters)
-        @background.push do
+        @queue.push do
           profile = yield
           capture = Capture.new(profile, labels:, counters:, path: write(id, profile, settings))
           settings.on_capture&.call(capture)
@@ -76,6 +86,8 @@ module StackprofRs
       def forget_stream(unit) = @streams.delete(unit)
 
       private
+
+      def running? = @ticks&.scheduled?
 
       def write(id, profile, settings)
         captures.write(id, profile, settings)

@@ -2,6 +2,7 @@
 
 require "stringio"
 require_relative "../profile/folder"
+require_relative "../runtime/own_thread"
 
 module StackprofRs
   module Requests
@@ -71,10 +72,10 @@ module StackprofRs
       def answer(order, settings)
         claim = File.join(@path, order, "#{Folder.new_id}.claim")
         File.write(claim, "")
-        Background.thread("scrape") do
+        OwnThread.new("scrape") do
           bytes = record(order[ORDER, :kind], [order[ORDER, :milliseconds].to_i / 1000.0, LONGEST].min, settings)
           Output.write("#{claim}.pb.gz", bytes, nil) if bytes && File.exist?(claim)
-        end
+        end.start
       rescue Errno::ENOENT
         nil
       end

@@ -1,75 +1,56 @@
 # frozen_string_literal: true
 
-require_relative "pause"
+require_relative "background/worker"
 
 module StackprofRs
-  # Two threads: one takes jobs from a bounded queue, and one runs a block every second.
-  class Background
-    MOST_JOBS = 64
-    LONGEST_DRAIN = 3
-    # A thread variable that marks the gem's threads.
-    OWN = :stackprof_rs
+  # Runs all of the process's periodic work on one thread. The thread starts with the first task, ends with the last,
+  # and is replaced if something kills it. Tasks share the thread, so work that may block for long belongs on an
+  # OwnThread of its own.
+  #
+  # A forked child starts with no tasks, because they hold the parent's data. Their owners schedule them again.
+  module Background
+    # Ruby calls `_fork` for every fork that goes on to run Ruby, except that of `daemon`.
+    module Forks
+      def _fork = super.tap { |pid| Background.leave_parent if pid.zero? }
 
-    # Whatever goes wrong there is logged. Ruby can always end it at exit, whatever the thread that made it deferred.
-    def self.thread(name, &work)
-      thread = Thread.new { Thread.handle_interrupt(Object => :immediate) { logging(&work) } }
-      thread.name = "stackprof_rs #{name}"
-      thread.thread_variable_set(OWN, true)
-      # Tells Puma not to warn of it.
-      thread.thread_variable_set(:fork_safe, true)
-      thread
+      def daemon(...) = super.tap { Background.leave_parent }
     end
 
-    def self.logging
-      yield
-    rescue StandardError, ScriptError, SystemStackError, SystemExit => e
-      Log.seldom("background work failed", e)
-    end
+    @hooks = []
 
-    def initialize(&tick)
-      @jobs = Thread::Queue.new
-      @unfinished = []
-      @writer = Background.thread("writer") { work }
-      @ticker = Background.thread("ticker") { every_second(&tick) }
-    end
-
-    def alive? = @writer.alive? && !@jobs.closed?
-
-    # False if the queue is full.
-    def push(&job)
-      return false if @unfinished.size >= MOST_JOBS || @jobs.closed?
-
-      @unfinished << job
-      @jobs << job
-      true
-    end
-
-    def drain
-      deadline = Clock.now + LONGEST_DRAIN
-      sleep 0.002 until @unfinished.empty? || Clock.now > deadline || Thread.current.equal?(@writer)
-    end
-
-    def stop
-      @jobs.close
-      @ticker.wakeup if @ticker.alive?
-      [@writer, @ticker].each { |thread| thread.join(LONGEST_DRAIN) unless thread.equal?(Thread.current) }
-    end
-
-    private
-
-    def every_second(&tick)
-      loop do
-        Pause.for(1) { @jobs.closed? }
-        @jobs.closed? ? break : Background.logging(&tick)
+    class << self
+      # Runs the block again and again, with a pause of `seconds` before each run. Returns a Task.
+      def every(seconds, &work)
+        leave_parent
+        @worker.schedule(seconds, work)
       end
+
+      # Runs the block each time the thread ends: after its last task, when it is killed, at exit, and in a forked
+      # child, which the thread does not follow. The block must be quick, and cannot be removed.
+      def on_end(&hook)
+        @hooks << hook
+        Process.singleton_class.prepend(Forks)
+      end
+
+      # Forgets the parent's tasks in a forked child, and does nothing elsewhere.
+      def leave_parent
+        return unless @worker.inherited?
+
+        Interrupts.deferred do
+          parents = @worker
+          @worker = new_worker
+          run_hooks if parents.busy?
+        end
+      end
+
+      private
+
+      def new_worker = Worker.new { run_hooks }
+
+      def run_hooks = @hooks.each { |hook| OwnThread.logging(&hook) }
     end
 
-    def work
-      while (job = @jobs.pop)
-        Background.logging(&job)
-        @unfinished.delete(job)
-      end
-    end
+    @worker = new_worker
   end
   private_constant :Background
 end

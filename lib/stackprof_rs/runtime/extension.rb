@@ -10,11 +10,12 @@ module StackprofRs
     GEM_FOLDER = File.dirname(__dir__).freeze
     FEATURE = "stackprof_rs/#{RUBY_VERSION[/\d+\.\d+/]}/stackprof_rs.so".freeze
 
-    # What labels and spans call where there is no extension.
+    # What labels, spans and Background call where there is no extension.
     module Absent
       LABELS_KEY = :stackprof_rs_labels
 
       def self.labels_changed = nil
+      def self.pid = Process.pid
       def self.wants_spans? = false
       def self.unless_returned(_undo) = yield
       def self.monotonic_ns = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)

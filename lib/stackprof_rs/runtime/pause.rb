@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "own_thread"
+
 module StackprofRs
   # How the gem's own threads wait for a time.
   #
@@ -24,7 +26,7 @@ module StackprofRs
       def deadlocked?
         return false if !endless?(Thread.main) || Thread.ignore_deadlock || Ractor.count > 1
 
-        Thread.list.all? { |thread| thread.thread_variable?(Background::OWN) || endless?(thread) }
+        Thread.list.all? { |thread| thread.thread_variable?(OwnThread::MARK) || endless?(thread) }
       end
 
       # Only this text tells a wait for another thread from one for I/O or for a time.

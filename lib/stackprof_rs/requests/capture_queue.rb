@@ -1,0 +1,58 @@
+# frozen_string_literal: true
+
+require_relative "../runtime/own_thread"
+
+module StackprofRs
+  module Requests
+    # A bounded queue of captures to write, and the thread that writes them and calls `on_capture`. Both may block for
+    # long, so they stay off Background's thread. The thread starts at the first capture.
+    class CaptureQueue
+      MOST_JOBS = 64
+      LONGEST_DRAIN = 3
+
+      def initialize
+        @jobs = Thread::Queue.new
+        @unfinished = []
+        @thread = OwnThread.new("captures") { work }
+      end
+
+      # False if the queue is full or stopped.
+      def push(&job)
+        return false if @unfinished.size >= MOST_JOBS || @jobs.closed?
+
+        @unfinished << job
+        @jobs << job
+        @thread.start
+        true
+      end
+
+      def drain
+        deadline = Clock.now + LONGEST_DRAIN
+        until @unfinished.empty? || Clock.now > deadline || @thread.current?
+          # Something may have killed the thread since the last capture.
+          @thread.start
+          sleep 0.002
+        end
+      end
+
+      def stop
+        @jobs.close
+        @thread.join(LONGEST_DRAIN)
+      end
+
+      private
+
+      def work
+        while (job = @jobs.pop)
+          run(job)
+        end
+      end
+
+      def run(job)
+        OwnThread.logging(&job)
+      ensure
+        @unfinished.delete(job)
+      end
+    end
+  end
+end
