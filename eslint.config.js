@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["target/", "tmp/"] },
+  { ignores: ["target/", "tmp/", "**/*.bundle.js"] },
   js.configs.recommended,
   {
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error", "no-eval": "error", "no-new-func": "error" },

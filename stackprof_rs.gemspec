@@ -14,7 +14,7 @@ Gem::Specification.new do |spec|
 
   spec.files = Dir.glob(
     %w[Cargo.{toml,lock} LICENSE.txt README.md docs/*.md exe/* lib/**/*.{rb,css} sig/**/*.rbs
-       ext/*/{Cargo.toml,*.rs,*.rb} ext/*/{src,include}/**/*.{rs,c,h,js,css,html}],
+       ext/*/{Cargo.toml,*.rs,*.rb} ext/*/{src,include}/**/*.{rs,c,h,bundle.js,css,html}],
     base: __dir__
   )
   spec.bindir = "exe"

@@ -7,17 +7,8 @@ use crate::model::Profile;
 
 const PAGE: &str = include_str!("../../viewer/page.html");
 const STYLE: &str = include_str!("../../viewer/style.css");
-
-macro_rules! modules {
-    ($($name:literal)*) => { [$(include_str!(concat!("../../viewer/", $name, ".js"))),*] };
-}
-
-/// Each comes after those that it imports. They share one scope, so no two may declare the same name.
-const MODULES: &[&str] = &modules!(
-    "dom" "units" "profile" "idle" "tally" "call_tree" "store" "palette" "tooltip" "surface" "flame_graph" "cards"
-    "details" "flame_view" "function_view" "time_axis" "activity" "lane" "timeline_view" "breakdowns" "overview"
-    "header" "toolbar" "main"
-);
+/// The modules in `src/viewer`, bundled by `rake viewer`. The bundle is committed, so that installing needs no Node.js.
+const SCRIPT: &str = include_str!("viewer.bundle.js");
 
 pub struct Page<'a> {
     pub profile: &'a Profile,
@@ -38,22 +29,19 @@ pub fn write(page: &Page<'_>) -> String {
             "style" => html.push_str(STYLE),
             // With no `<`, no name can end the script element or open a comment in it.
             "data" => html.push_str(&data::of(page).to_string().replace('<', "\\u003c")),
-            "script" => MODULES.iter().for_each(|module| push_module(&mut html, module)),
+            "script" => html.push_str(SCRIPT),
             text => html.push_str(text),
         }
     }
     html
 }
 
-/// Without its imports and exports, which are there for the type checker.
-fn push_module(html: &mut String, module: &str) {
-    let mut is_import = false;
-    for line in module.lines() {
-        is_import |= line.starts_with("import ");
-        if !is_import {
-            html.push_str(line.strip_prefix("export ").unwrap_or(line));
-            html.push('\n');
-        }
-        is_import &= !line.ends_with(';');
+#[cfg(test)]
+mod tests {
+    /// After `<!--`, an HTML parser can miss the element's real end tag.
+    #[test]
+    fn the_script_cannot_change_where_its_element_ends() {
+        let script = super::SCRIPT.to_ascii_lowercase();
+        assert!(!script.contains("</script") && !script.contains("<!--"));
     }
 }
