@@ -3,12 +3,13 @@
 use std::io;
 use std::ops::Range;
 
+use linux_perf_event_reader::{CommonData, ContextSwitchRecord, EventRecord, TaskWasPreempted};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use stackprof_profile::model::Turn;
 
-use super::{lost_count, open_ring, time_and_cpu};
+use super::{TIME_AND_CPU, open_ring};
 use crate::Tid;
-use crate::sys::{PerfRing, clock, process};
+use crate::sys::{PerfRing, clock, process, record_layout};
 
 /// Room for 2,700 turns between two drains.
 const PAGES: usize = 32;
@@ -37,7 +38,7 @@ impl Turns {
         attr.set_context_switch(1);
         attr.set_exclude_kernel(1);
         attr.set_exclude_hv(1);
-        let ring = open_ring(attr, tid, PAGES)?;
+        let ring = open_ring(attr, TIME_AND_CPU, tid, PAGES)?;
         Ok(Self { tid, ring, known: Known::Unswitched(clock::monotonic()) })
     }
 
@@ -46,12 +47,14 @@ impl Turns {
         // Read before the ring, so that it is right if the ring shows no switch.
         let own_cpu = (until_ns.is_some() && self.tid == process::current_tid()).then(process::current_cpu).flatten();
         let (known, mut lost) = (&mut self.known, 0);
-        let free = self.ring.drain(|kind, misc, body| {
-            let Some((time_ns, cpu)) = time_and_cpu(body).filter(|_| kind == bindings::PERF_RECORD_SWITCH) else {
-                lost += lost_count(kind, body);
-                return;
+        let free = self.ring.drain(record_layout(TIME_AND_CPU, 0), |raw| {
+            let switch = match raw.parse() {
+                Ok(EventRecord::ContextSwitch(switch)) => switch,
+                Ok(EventRecord::Lost(record)) => return lost += record.count,
+                _ => return,
             };
-            let next = turn_after(misc.into(), cpu);
+            let Ok(CommonData { timestamp: Some(time_ns), cpu: Some(cpu), .. }) = raw.common_data() else { return };
+            let next = turn_after(switch, cpu);
             match *known {
                 Known::Since(turn, since_ns) if since_ns < time_ns => visit(turn, since_ns..time_ns),
                 Known::Unswitched(since_ns) if since_ns < time_ns && next != Turn::OnCpu(cpu) => {
@@ -77,12 +80,10 @@ impl Turns {
     }
 }
 
-fn turn_after(misc: u32, cpu: u32) -> Turn {
-    if misc & bindings::PERF_RECORD_MISC_SWITCH_OUT == 0 {
-        Turn::OnCpu(cpu)
-    } else if misc & bindings::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT == 0 {
-        Turn::Asleep
-    } else {
-        Turn::Preempted
+fn turn_after(switch: ContextSwitchRecord, cpu: u32) -> Turn {
+    match switch {
+        ContextSwitchRecord::In { .. } => Turn::OnCpu(cpu),
+        ContextSwitchRecord::Out { preempted: TaskWasPreempted::No, .. } => Turn::Asleep,
+        ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => Turn::Preempted,
     }
 }

@@ -1,15 +1,22 @@
 //! The kernel's records: the attributes that fix their layout, and reading them.
 
+use byteorder::NativeEndian;
+use linux_perf_event_reader::{
+    ContextSwitchRecord, CpuMode, EventRecord, Mmap2FileId, Mmap2Record, RawData, RawEventRecord, RecordParseInfo,
+    SampleFormat, SampleRecord, TaskWasPreempted,
+};
 use perf_event_open_sys::bindings::*;
 use stackprof_profile::model::lossless_text;
 
 use super::within::Step;
 use crate::Tid;
+use crate::sys::record_layout;
 use crate::unwind::{Mapping, Registers};
 
 /// A sample starts with these, and every other record ends with them.
-const IDENTITY: u32 = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU;
-const IDENTITY_BYTES: usize = 32;
+const IDENTITY: SampleFormat =
+    SampleFormat::TID.union(SampleFormat::TIME).union(SampleFormat::ID).union(SampleFormat::CPU);
+const USER_STATE: SampleFormat = SampleFormat::REGS_USER.union(SampleFormat::STACK_USER);
 
 pub(super) struct Record {
     pub time_ns: u64,
@@ -83,7 +90,7 @@ pub(super) fn blank_attr() -> perf_event_attr {
     let mut attr = perf_event_attr {
         type_: PERF_TYPE_SOFTWARE,
         config: PERF_COUNT_SW_DUMMY.into(),
-        sample_type: IDENTITY.into(),
+        sample_type: IDENTITY.bits(),
         clockid: libc::CLOCK_MONOTONIC,
         ..Default::default()
     };
@@ -96,96 +103,100 @@ pub(super) fn blank_attr() -> perf_event_attr {
 /// An event whose samples end in these registers, and then so much of the stack.
 pub(super) fn sampling_attr(registers: u64, stack_bytes: u32) -> perf_event_attr {
     let mut attr = blank_attr();
-    attr.sample_type |= u64::from(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+    attr.sample_type |= USER_STATE.bits();
     (attr.sample_regs_user, attr.sample_stack_user) = (registers, stack_bytes);
     attr.sample_period = 1;
     attr
 }
 
-/// What is left of a record.
-pub(super) struct Fields<'a>(pub &'a [u8]);
-
-impl<'a> Fields<'a> {
-    fn bytes(&mut self, count: usize) -> Option<&'a [u8]> {
-        let (first, rest) = self.0.split_at_checked(count)?;
-        self.0 = rest;
-        Some(first)
-    }
-
-    pub fn word(&mut self) -> Option<u64> {
-        Some(u64::from_ne_bytes(self.bytes(8)?.try_into().ok()?))
-    }
-
-    fn pair(&mut self) -> Option<(Tid, Tid)> {
-        let mut half = || Some(Tid::from_ne_bytes(self.bytes(4)?.try_into().ok()?));
-        Some((half()?, half()?))
-    }
-
-    fn text(&self) -> &'a [u8] {
-        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
-    }
-
-    /// The process and thread, the time, and the source.
-    pub fn identity(&mut self) -> Option<((Tid, Tid), u64, Source)> {
-        Some((self.pair()?, self.word()?, Source { id: self.word()?, cpu: self.pair()?.0 as u32 }))
-    }
-
-    /// The part of the stack's room that the kernel could fill.
-    pub fn stack(&mut self) -> Option<&'a [u8]> {
-        match self.word()? as usize {
-            0 => Some(&[]),
-            room => self.bytes(room)?.get(..self.word()? as usize),
-        }
-    }
+/// The layout of the records from a `sampling_attr` with these registers.
+pub(super) fn sampling_layout(registers: u64, has_period: bool) -> RecordParseInfo {
+    let period = if has_period { SampleFormat::PERIOD } else { SampleFormat::empty() };
+    record_layout(IDENTITY | period | USER_STATE, registers)
 }
 
 /// `None` for a kind that is of no use here.
-pub(super) fn parse(kind: u32, misc: u16, body: &[u8], has_period: bool) -> Option<Record> {
-    let has = |flag: u32| u32::from(misc) & flag != 0;
-    if kind == PERF_RECORD_SAMPLE {
-        return sample(Fields(body), u32::from(misc) & PERF_RECORD_MISC_CPUMODE_MASK, has_period);
-    }
-    let (own, identity) = body.split_at_checked(body.len().checked_sub(IDENTITY_BYTES)?)?;
-    let (mut fields, (writer, time_ns, _)) = (Fields(own), Fields(identity).identity()?);
-    let ((pid, tid), what) = match kind {
-        PERF_RECORD_MMAP2 => (fields.pair()?, What::Mapped(mapped(fields, has(PERF_RECORD_MISC_MMAP_BUILD_ID))?)),
-        PERF_RECORD_COMM => {
-            let (task, name) = (fields.pair()?, lossless_text(fields.text()).into_owned());
-            (task, What::Named { name, is_exec: has(PERF_RECORD_MISC_COMM_EXEC) })
+pub(super) fn parse(raw: &RawEventRecord<'_>) -> Option<Record> {
+    let common = raw.common_data().ok()?;
+    let writer = (common.pid?, common.tid?);
+    let ((pid, tid), what) = match raw.parse().ok()? {
+        EventRecord::Sample(parsed) => (writer, What::Sample(sample(raw, &parsed)?)),
+        EventRecord::Mmap2(mmap) => ((mmap.pid, mmap.tid), What::Mapped(mapped(mmap))),
+        EventRecord::Comm(comm) => {
+            let name = lossless_text(&comm.name.as_slice()).into_owned();
+            ((comm.pid, comm.tid), What::Named { name, is_exec: comm.is_execve })
         }
-        PERF_RECORD_FORK | PERF_RECORD_EXIT => {
-            let ((pid, parent_pid), (tid, parent_tid)) = (fields.pair()?, fields.pair()?);
-            ((pid, tid), if kind == PERF_RECORD_FORK { What::Forked { parent_pid, parent_tid } } else { What::Exited })
+        EventRecord::Fork(task) => {
+            ((task.pid, task.tid), What::Forked { parent_pid: task.ppid, parent_tid: task.ptid })
         }
-        PERF_RECORD_LOST => (writer, What::Lost(fields.word().and_then(|_event| fields.word())?)),
-        PERF_RECORD_THROTTLE => (writer, What::Throttled),
-        PERF_RECORD_SWITCH if has(PERF_RECORD_MISC_SWITCH_OUT) => {
-            (writer, What::SwitchedOut { is_preempted: has(PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) })
+        EventRecord::Exit(task) => ((task.pid, task.tid), What::Exited),
+        EventRecord::Lost(lost) => (writer, What::Lost(lost.count)),
+        EventRecord::Throttle(_) => (writer, What::Throttled),
+        EventRecord::ContextSwitch(ContextSwitchRecord::Out { preempted, .. }) => {
+            (writer, What::SwitchedOut { is_preempted: preempted == TaskWasPreempted::Yes })
         }
-        PERF_RECORD_SWITCH => (writer, What::SwitchedIn),
+        EventRecord::ContextSwitch(ContextSwitchRecord::In { .. }) => (writer, What::SwitchedIn),
         _ => return None,
     };
-    Some(Record { time_ns, pid, tid, what })
+    Some(Record { time_ns: common.timestamp?, pid, tid, what })
 }
 
-fn sample(mut fields: Fields<'_>, mode: u32, has_period: bool) -> Option<Record> {
-    let ((pid, tid), time_ns, source) = fields.identity()?;
-    let period = if has_period { Some(fields.word()?) } else { None };
-    let abi = fields.word()? as u32;
-    let count = if abi == PERF_SAMPLE_REGS_ABI_NONE { 0 } else { Registers::PERF_MASK.count_ones() as usize };
-    let mut values = Fields(fields.bytes(8 * count)?);
-    let registers = Registers::from_perf(std::iter::from_fn(|| values.word()));
-    let (is_in_kernel, is_32_bit) = (mode != PERF_RECORD_MISC_USER, abi == PERF_SAMPLE_REGS_ABI_32);
-    let sample = Sample { source, period, is_in_kernel, is_32_bit, registers, stack: fields.stack()?.into() };
-    Some(Record { time_ns, pid, tid, what: What::Sample(sample) })
+/// The part of a sample's room for the stack that the kernel could fill.
+pub(super) fn filled_stack<'a>(sample: &SampleRecord<'a>) -> Option<RawData<'a>> {
+    let (room, filled_bytes) = sample.user_stack?;
+    room.get(0..filled_bytes as usize)
 }
 
-fn mapped(mut fields: Fields<'_>, has_build_id: bool) -> Option<Mapped> {
-    let (start, length, file_offset, file) = (fields.word()?, fields.word()?, fields.word()?, fields.bytes(24)?);
-    let _protection_and_flags = fields.word()?;
-    let (inode, build_id) = match has_build_id {
-        true => (None, file.get(4..4 + usize::from(file[0])).map(Box::from)),
-        false => (Fields(&file[8..]).word(), None),
+fn sample(raw: &RawEventRecord<'_>, parsed: &SampleRecord<'_>) -> Option<Sample> {
+    let registers = parsed.user_regs.as_ref();
+    Some(Sample {
+        source: Source { id: parsed.id?, cpu: parsed.cpu? },
+        period: parsed.period,
+        is_in_kernel: parsed.cpu_mode != CpuMode::User,
+        is_32_bit: register_abi(raw)? == u64::from(PERF_SAMPLE_REGS_ABI_32),
+        registers: registers.and_then(|values| Registers::from_perf((0..64).filter_map(|bit| values.get(bit)))),
+        stack: filled_stack(parsed)?.as_slice().into(),
+    })
+}
+
+/// linux-perf-event-reader discards this word, which is a sample's only sign of a 32-bit program. Each field before it
+/// takes one word.
+fn register_abi(sample: &RawEventRecord<'_>) -> Option<u64> {
+    let (mut data, fields_before) = (sample.data, sample.parse_info.sample_format - USER_STATE);
+    data.skip(8 * fields_before.bits().count_ones() as usize).ok()?;
+    data.read_u64::<NativeEndian>().ok()
+}
+
+fn mapped(mmap: Mmap2Record<'_>) -> Mapped {
+    let (inode, build_id) = match mmap.file_id {
+        Mmap2FileId::InodeAndVersion(file) => (Some(file.inode), None),
+        Mmap2FileId::BuildId(id) => (None, Some(id.into())),
     };
-    Some(Mapped { start, length, file_offset, path: fields.text().into(), inode, build_id })
+    let path = mmap.path.as_slice().into();
+    Mapped { start: mmap.address, length: mmap.length, file_offset: mmap.page_offset, path, inode, build_id }
+}
+
+#[cfg(test)]
+mod tests {
+    use linux_perf_event_reader::RecordType;
+
+    use super::*;
+
+    #[test]
+    fn a_sample_keeps_its_abi_and_the_filled_part_of_its_stack() {
+        let abis = [PERF_SAMPLE_REGS_ABI_NONE, PERF_SAMPLE_REGS_ABI_32, PERF_SAMPLE_REGS_ABI_64];
+        for (period, abi) in abis.into_iter().flat_map(|abi| [(None, abi), (Some(1), abi)]) {
+            let has_registers = abi != PERF_SAMPLE_REGS_ABI_NONE;
+            let registers = vec![5; if has_registers { Registers::PERF_MASK.count_ones() as usize } else { 0 }];
+            let (identity, stack) = ([0, 1000, 7, 0], [16, 42, 0, 8]);
+            let words = [&identity, period.as_slice(), &[u64::from(abi)], &registers, &stack].concat();
+            let body: Vec<u8> = words.into_iter().flat_map(u64::to_ne_bytes).collect();
+            let layout = sampling_layout(Registers::PERF_MASK, period.is_some());
+            let record = parse(&RawEventRecord::new(RecordType::SAMPLE, 0, body[..].into(), layout));
+            let Some(Record { time_ns: 1000, what: What::Sample(sample), .. }) = record else { panic!("no sample") };
+            assert_eq!((sample.period, sample.is_32_bit), (period, abi == PERF_SAMPLE_REGS_ABI_32));
+            assert_eq!(sample.registers.map(|registers| registers.pc()), has_registers.then_some(5));
+            assert_eq!(*sample.stack, 42u64.to_ne_bytes());
+        }
+    }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Failure;
 use super::record::{self, Record};
 use crate::sys::{PerfRing, open_perf_event, perf_control, process};
+use crate::unwind::Registers;
 
 /// A quarter of a second, at the default rate and stack size.
 const LARGEST_BYTES: usize = 8 << 20;
@@ -72,9 +73,9 @@ impl Rings {
     }
 
     pub fn drain(&mut self, has_period: bool) -> Vec<Record> {
-        let mut records = Vec::new();
+        let (layout, mut records) = (record::sampling_layout(Registers::PERF_MASK, has_period), Vec::new());
         for ring in &mut self.rings {
-            ring.memory.drain(|kind, misc, body| records.extend(record::parse(kind, misc, body, has_period)));
+            ring.memory.drain(layout, |raw| records.extend(record::parse(&raw)));
         }
         records
     }

@@ -5,11 +5,12 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
+use byteorder::{ByteOrder, NativeEndian};
 use foldhash::HashSet;
 use perf_event_open_sys::bindings::*;
 
 use super::failure::{is_absence, is_denial};
-use super::record::{self, Fields};
+use super::record;
 use super::rings::Rings;
 use super::{Failure, Settings};
 use crate::sys::process::kernel_version;
@@ -186,8 +187,7 @@ impl Sources {
         all().enumerate().try_fold(Counts::default(), |sum, (index, mut event)| {
             let mut bytes = [0; 16];
             event.read(&mut bytes).ok().filter(|&length| length > 0)?;
-            let mut fields = Fields(&bytes);
-            let (events, lost) = (fields.word()?, fields.word()?);
+            let (events, lost) = (NativeEndian::read_u64(&bytes), NativeEndian::read_u64(&bytes[8..]));
             let events = if index < self.sampling.len() { events } else { 0 };
             Some(Counts { events: sum.events + events, lost: sum.lost + lost })
         })

@@ -28,7 +28,7 @@ pub use detached_mount::mount_detached;
 pub(crate) use libpfm::Libpfm;
 pub use mapped::{MappedVec, OutOfMemory};
 pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};
-pub use perf_ring::{PerfRing, open_perf_event};
+pub use perf_ring::{PerfRing, open_perf_event, record_layout};
 pub use task_clock::TaskClock;
 pub use usage::Usage;
 pub use wakeup::Wakeup;

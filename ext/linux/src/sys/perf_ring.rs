@@ -6,11 +6,16 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use byteorder::NativeEndian;
+use linux_perf_event_reader::{
+    BranchSampleFormat, Endianness, PerfEventHeader, RawEventRecord, ReadFormat, RecordIdParseInfo, RecordParseInfo,
+    RecordType, SampleFormat,
+};
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
 use super::{check, process};
 
-const HEADER_BYTES: usize = 8;
+const HEADER_BYTES: usize = PerfEventHeader::STRUCT_SIZE;
 
 /// `pid` and `cpu` may be -1 for any. The descriptor is closed on `exec`.
 pub fn open_perf_event(mut attr: perf_event_attr, pid: i32, cpu: i32, flags: u32) -> io::Result<OwnedFd> {
@@ -19,6 +24,31 @@ pub fn open_perf_event(mut attr: perf_event_attr, pid: i32, cpu: i32, flags: u32
     // SAFETY: `attr` is initialised and states its own size, and nothing else owns the new descriptor.
     unsafe {
         Ok(OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, -1, flags.into()))?))
+    }
+}
+
+/// How to parse the records of an event that has `sample_id_all`, this `sample_type` and these user registers.
+///
+/// The offsets behind `RawEventRecord::id` and `timestamp` are left out, because `common_data` gives both values.
+pub const fn record_layout(sample_format: SampleFormat, registers: u64) -> RecordParseInfo {
+    let trailer = SampleFormat::TID.union(SampleFormat::TIME).union(SampleFormat::ID).union(SampleFormat::STREAM_ID);
+    let trailer = trailer.union(SampleFormat::CPU).union(SampleFormat::IDENTIFIER).intersection(sample_format);
+    RecordParseInfo {
+        endian: Endianness::NATIVE,
+        sample_format,
+        branch_sample_format: BranchSampleFormat::empty(),
+        read_format: ReadFormat::empty(),
+        common_data_offset_from_end: Some(8 * trailer.bits().count_ones() as u8),
+        sample_regs_user: registers,
+        user_regs_count: registers.count_ones() as u8,
+        sample_regs_intr: 0,
+        intr_regs_count: 0,
+        id_parse_info: RecordIdParseInfo {
+            nonsample_record_id_offset_from_end: None,
+            sample_record_id_offset_from_start: None,
+        },
+        nonsample_record_time_offset_from_end: None,
+        sample_record_time_offset_from_start: None,
     }
 }
 
@@ -48,9 +78,8 @@ impl PerfRing {
         Ok(Self { control, page_bytes, data_bytes: pages * page_bytes, owner: std::process::id(), joined: Vec::new() })
     }
 
-    /// Gives each new record's type, its `misc` bits and what follows its header. Returns how many bytes were free.
-    /// Must not be called in a forked child.
-    pub fn drain(&mut self, mut visit: impl FnMut(u32, u16, &[u8])) -> usize {
+    /// Visits each new record, and returns how many bytes were free. Must not be called in a forked child.
+    pub fn drain(&mut self, layout: RecordParseInfo, mut visit: impl FnMut(RawEventRecord<'_>)) -> usize {
         let control = self.control.as_ptr();
         // SAFETY: both words are aligned and in the mapping, and the kernel accesses them atomically.
         let (head, tail) = unsafe {
@@ -64,9 +93,11 @@ impl PerfRing {
         };
         while at < end {
             // Records are multiples of eight bytes, so a header never wraps.
-            let header = bytes(at as usize % size, HEADER_BYTES);
-            let half = |at: usize| u16::from_ne_bytes([header[at], header[at + 1]]);
-            let Some(length) = usize::from(half(6)).checked_sub(HEADER_BYTES).filter(|&length| length < size) else {
+            let Ok(header) = PerfEventHeader::parse::<_, NativeEndian>(bytes(at as usize % size, HEADER_BYTES)) else {
+                break;
+            };
+            let Some(length) = usize::from(header.size).checked_sub(HEADER_BYTES).filter(|&length| length < size)
+            else {
                 break;
             };
             let start = (at as usize + HEADER_BYTES) % size;
@@ -77,7 +108,7 @@ impl PerfRing {
                 self.joined.extend_from_slice(bytes(0, length - body.len()));
                 body = &self.joined;
             }
-            visit(u32::from_ne_bytes([header[0], header[1], header[2], header[3]]), half(4), body);
+            visit(RawEventRecord::new(RecordType(header.type_), header.misc, body.into(), layout));
             at += (HEADER_BYTES + length) as u64;
         }
         tail.store(end, Release);

@@ -1,6 +1,10 @@
 //! How a call looks on each architecture. Both are compiled everywhere, so that both are tested.
 
-use super::super::record::Fields;
+use byteorder::NativeEndian;
+use linux_perf_event_reader::constants::{
+    PERF_REG_ARM64_LR, PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_X86_IP, PERF_REG_X86_SP,
+};
+use linux_perf_event_reader::{RawData, Regs};
 
 /// The fewest breakpoints that a CPU is likely to have.
 pub(super) const BREAKPOINTS: usize = 4;
@@ -25,11 +29,11 @@ impl Machine {
     /// Enough for a return address.
     pub const STACK_BYTES: u32 = 8;
 
-    /// In perf's numbers: sp and ip, or lr, sp and pc.
+    /// The registers that `hit` reads.
     pub fn register_mask(self) -> u64 {
         match self {
-            Self::X86_64 => 0b11 << 7,
-            Self::Aarch64 => 0b111 << 30,
+            Self::X86_64 => 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP,
+            Self::Aarch64 => 1 << PERF_REG_ARM64_LR | 1 << PERF_REG_ARM64_SP | 1 << PERF_REG_ARM64_PC,
         }
     }
 
@@ -41,12 +45,17 @@ impl Machine {
     }
 
     /// From a sample's registers and stack.
-    pub fn hit(self, fields: &mut Fields<'_>) -> Option<Hit> {
-        let link = if self == Self::Aarch64 { Some(fields.word()?) } else { None };
-        let (sp, pc) = (fields.word()?, fields.word()?);
-        let pushed = || Some((Fields(fields.stack()?).word()?, sp.wrapping_add(8)));
-        let (return_address, caller_sp) = link.map(|link| (link, sp)).or_else(pushed)?;
-        Some(Hit { pc, sp, return_address, caller_sp })
+    pub fn hit(self, registers: &Regs<'_>, mut stack: RawData<'_>) -> Option<Hit> {
+        Some(match self {
+            Self::X86_64 => {
+                let (pc, sp) = (registers.get(PERF_REG_X86_IP)?, registers.get(PERF_REG_X86_SP)?);
+                Hit { pc, sp, return_address: stack.read_u64::<NativeEndian>().ok()?, caller_sp: sp.wrapping_add(8) }
+            }
+            Self::Aarch64 => {
+                let (pc, sp) = (registers.get(PERF_REG_ARM64_PC)?, registers.get(PERF_REG_ARM64_SP)?);
+                Hit { pc, sp, return_address: registers.get(PERF_REG_ARM64_LR)?, caller_sp: sp }
+            }
+        })
     }
 
     /// Where a direct call goes, from the bytes that end at its return address.
@@ -66,6 +75,8 @@ impl Machine {
 
 #[cfg(test)]
 mod tests {
+    use linux_perf_event_reader::RawDataU64;
+
     use super::Machine::{Aarch64, X86_64};
     use super::*;
 
@@ -81,12 +92,14 @@ mod tests {
 
     #[test]
     fn the_return_address_is_on_the_stack_or_in_the_link_register() {
-        let hit = |machine: Machine, words: &[u64]| {
-            machine.hit(&mut Fields(&words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>()))
+        let hit = |machine: Machine, registers: &[u64], top_of_stack: u64| {
+            let bytes: Vec<u8> = registers.iter().flat_map(|word| word.to_ne_bytes()).collect();
+            let values = RawDataU64::from_raw_data::<NativeEndian>(bytes[..].into());
+            machine.hit(&Regs::new(machine.register_mask(), values), top_of_stack.to_ne_bytes()[..].into())
         };
         let (sp, pc, return_address) = (0x7000, 0x1000, 0x2004);
         let expected = |caller_sp| Some(Hit { pc, sp, return_address, caller_sp });
-        assert_eq!(hit(X86_64, &[sp, pc, 8, return_address, 8]), expected(0x7008));
-        assert_eq!(hit(Aarch64, &[return_address, sp, pc, 8, 0, 8]), expected(0x7000));
+        assert_eq!(hit(X86_64, &[sp, pc], return_address), expected(0x7008));
+        assert_eq!(hit(Aarch64, &[return_address, sp, pc], 0), expected(0x7000));
     }
 }

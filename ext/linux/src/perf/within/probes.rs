@@ -6,9 +6,9 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
-use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+use linux_perf_event_reader::{EventRecord, SampleRecord};
 
-use super::super::record::{self, Fields, Record, What};
+use super::super::record::{self, Record, What};
 use super::super::{Failure, Settings};
 use super::machine::{Hit, Machine};
 use super::placer::{Job, Placed, Placer};
@@ -48,11 +48,10 @@ impl ProbedThread {
     }
 
     fn drain(&mut self, tid: Tid, records: &mut Vec<Record>) {
-        self.ring.drain(|kind, misc, body| {
-            let record = if kind == PERF_RECORD_SAMPLE {
-                hit(body, &self.uprobes)
-            } else {
-                record::parse(kind, misc, body, false)
+        self.ring.drain(record::sampling_layout(Machine::THIS.register_mask(), false), |raw| {
+            let record = match raw.parse() {
+                Ok(EventRecord::Sample(sample)) => hit(&sample, &self.uprobes),
+                _ => record::parse(&raw),
             };
             if let Some(Record { what: What::Probed(step), .. }) = &record {
                 self.returns.follow(step);
@@ -65,18 +64,17 @@ impl ProbedThread {
     }
 }
 
-fn hit(body: &[u8], uprobes: &HashMap<u64, Meaning>) -> Option<Record> {
-    let mut fields = Fields(body);
-    let (((pid, tid), time_ns, source), _abi) = (fields.identity()?, fields.word()?);
-    let Hit { pc, sp, return_address, caller_sp } = Machine::THIS.hit(&mut fields)?;
-    let step = match uprobes.get(&source.id) {
+fn hit(sample: &SampleRecord<'_>, uprobes: &HashMap<u64, Meaning>) -> Option<Record> {
+    let Hit { pc, sp, return_address, caller_sp } =
+        Machine::THIS.hit(sample.user_regs.as_ref()?, record::filled_stack(sample)?)?;
+    let step = match uprobes.get(&sample.id?) {
         Some(Meaning::Entry(function)) => {
             Step::Entered(Entry { function: function.clone(), pc, return_address, caller_sp })
         }
         Some(Meaning::Catch) => Step::Caught { sp: caller_sp },
         None => Step::Returned { address: pc, sp },
     };
-    Some(Record { time_ns, pid, tid, what: What::Probed(step) })
+    Some(Record { time_ns: sample.timestamp?, pid: sample.pid?, tid: sample.tid?, what: What::Probed(step) })
 }
 
 /// Shared with the placer.
