@@ -5,10 +5,7 @@ mod sampler;
 #[allow(unsafe_code)]
 mod vm;
 
-use stackprof_linux::sys::{PaddingAllocator, spare_stack};
-
-#[global_allocator]
-static ALLOCATOR: PaddingAllocator = PaddingAllocator;
+use stackprof_linux::sys::spare_stack;
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

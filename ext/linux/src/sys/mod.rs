@@ -1,6 +1,5 @@
 //! Every `unsafe` call into the kernel and libc.
 
-mod allocator;
 pub mod clock;
 mod cpu_timer;
 mod detached_mount;
@@ -22,7 +21,6 @@ mod usage;
 pub(crate) mod vdso;
 mod wakeup;
 
-pub use allocator::PaddingAllocator;
 pub use cpu_timer::CpuTimer;
 pub use detached_mount::mount_detached;
 pub(crate) use libpfm::Libpfm;
