@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use perf_event_open_sys::ioctls;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::check;
 
@@ -28,10 +29,8 @@ pub fn id(event: BorrowedFd<'_>) -> io::Result<u64> {
 
 /// Returns when one of the rings has filled to its watermark, or the time is up.
 pub fn wait<'a>(owners: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
-    let mut polled: Vec<_> =
-        owners.map(|owner| libc::pollfd { fd: owner.as_raw_fd(), events: libc::POLLIN, revents: 0 }).collect();
-    // SAFETY: the pointer and the length are one vector's.
-    unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, timeout.as_millis() as libc::c_int) };
+    let mut polled: Vec<_> = owners.map(|owner| PollFd::from_borrowed_fd(owner, PollFlags::IN)).collect();
+    _ = poll(&mut polled, Timespec::try_from(timeout).ok().as_ref());
 }
 
 /// Has the calling thread run first when it wakes on a busy CPU, if the user may ask for that.

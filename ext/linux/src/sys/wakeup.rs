@@ -1,8 +1,9 @@
 //! A sleep that a signal handler can cut short, with no descriptor and no lock to inherit across a fork.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use super::clock::timespec;
+use rustix::thread::futex::{self, Flags, Timespec};
 
 #[derive(Default)]
 pub struct Wakeup {
@@ -20,17 +21,12 @@ impl Wakeup {
     }
 
     pub fn sleep(&self, ticket: u32, timeout_ns: u64) {
-        self.futex(libc::FUTEX_WAIT, ticket, &timespec(timeout_ns));
+        let timeout = Timespec::try_from(Duration::from_nanos(timeout_ns)).ok();
+        _ = futex::wait(&self.calls, Flags::PRIVATE, ticket, timeout.as_ref());
     }
 
     pub fn wake(&self) {
         self.calls.fetch_add(1, Ordering::Release);
-        self.futex(libc::FUTEX_WAKE, i32::MAX as u32, &timespec(0));
-    }
-
-    fn futex(&self, operation: libc::c_int, value: u32, timeout: &libc::timespec) {
-        let operation = operation | libc::FUTEX_PRIVATE_FLAG;
-        // SAFETY: the word and the timeout outlive the call.
-        unsafe { libc::syscall(libc::SYS_futex, self.calls.as_ptr(), operation, value, std::ptr::from_ref(timeout)) };
+        _ = futex::wake(&self.calls, Flags::PRIVATE, i32::MAX as u32);
     }
 }
