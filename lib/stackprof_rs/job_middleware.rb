@@ -46,29 +46,24 @@ module StackprofRs
 
     private
 
-    def track(name, job, details, &block)
-      unit = nil
-      Interrupts.ensuring(-> { unit&.finish }) do
-        Log.rescuing("cannot sample a job") { begin_unit(Text.of(name), job, details) { unit = _1 } }
-        unit ? unit.run(&block) : yield
-      rescue Exception => e # rubocop:disable Lint/RescueException
-        details[:error] = e.class.name
-        raise
+    def track(name, job, details)
+      name = Text.of(name)
+      threshold_ns = @tracker && Log.rescuing("cannot sample a job") { threshold_for(name, job) }
+      return yield unless threshold_ns
+
+      unit = Requests::Unit.new(details)
+      @tracker.native.follow(name, GC.total_time, unit, threshold_ns, nil) do |number|
+        unit.start_counting if number && @tracker.settings.counters
+        yield
       end
     end
 
-    # Yields the unit as soon as there is one to finish.
-    def begin_unit(name, job, details)
-      return if @tracker.nil? || @tracker.settings.ignore?(name) { job }
+    # Nil for a job that is not to be followed.
+    def threshold_for(name, job)
+      return if @tracker.settings.ignore?(name) { job }
 
-      threshold_ns = @tracker.settings.threshold_ns { job }
-      Interrupts.deferred do
-        unit = @tracker.begin_unit(name) or next
-        yield unit
-        unit.describer = -> { details }
-        unit.name = name
-        unit.threshold_ns = threshold_ns
-      end
+      @tracker.start
+      @tracker.settings.threshold_ns { job }
     end
   end
 end

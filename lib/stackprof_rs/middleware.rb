@@ -4,6 +4,7 @@ require "rack"
 require_relative "requests/requests"
 require_relative "dashboard/access"
 require_relative "dashboard/routes"
+require_relative "requests/body"
 require_relative "requests/exchange"
 
 module StackprofRs
@@ -21,11 +22,11 @@ module StackprofRs
       @dashboard = @tracker && @settings.mount_at && Dashboard::Routes.new(@tracker, @access)
     end
 
+    # The extension runs a plain request by itself, and leaves the others to `serve_in_ruby`.
     def call(env)
       return @app.call(env) unless @tracker
-      return serve_dashboard(env) if @dashboard&.serves?(env)
 
-      Requests::Exchange.new(env, @tracker, @access).respond(@app)
+      @tracker.native.serve(env, GC.total_time) { |plain| plain ? @app.call(env) : serve_in_ruby(env) }
     end
 
     # Waits, for a few seconds at most, until what this process has captured is on disk.
@@ -37,6 +38,10 @@ module StackprofRs
     def inspect = "#<#{self.class} #{Text.printable(@settings.path)}>"
 
     private
+
+    def serve_in_ruby(env)
+      @dashboard&.serves?(env) ? serve_dashboard(env) : Requests::Exchange.new(env, @tracker, @access).respond(@app)
+    end
 
     def serve_dashboard(env) = @dashboard.call(env)
   end

@@ -44,17 +44,15 @@ RSpec.describe "The gem's background threads", :in_folder do
     RUBY
   end
 
-  it "run the hook after a kill, in a forked child and after the last task" do
-    expect(with_threads(<<~RUBY)).to eq([[1, true], true, [2, false]])
-      ends = 0
-      BACKGROUND.on_end { ends += 1 }
+  it "keep a task after a kill, but not in a forked child or once it is cancelled" do
+    expect(with_threads(<<~RUBY)).to eq([true, true, false])
       task = BACKGROUND.every(60) { nil }
       own_threads.first.kill.join
-      killed = [ends, task.scheduled?]
-      Process.wait(fork { exit!(ends == 2 && !task.scheduled? && names.empty?) })
+      after_kill = task.scheduled?
+      Process.wait(fork { exit!(!task.scheduled? && names.empty?) })
       forked = $?.success?
       task.cancel(30)
-      answer [killed, forked, [ends, task.scheduled?]]
+      answer [after_kill, forked, task.scheduled?]
     RUBY
   end
 

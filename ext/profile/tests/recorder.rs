@@ -31,14 +31,15 @@ impl Source for Ladder {
         &self.0[id as usize]
     }
 
-    fn labels(&self, _: LabelSetId) -> &[(String, String)] {
-        &[]
+    fn labels(&self, _: LabelSetId) -> std::borrow::Cow<'_, [(String, String)]> {
+        Vec::new().into()
     }
 }
 
 fn settings() -> Settings {
     let (max_depth, max_memory) = (100, usize::MAX);
     Settings {
+        by_endpoint: false,
         timeline: true,
         cpu_time: true,
         frequency_hz: Some(1e3),

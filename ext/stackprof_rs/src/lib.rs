@@ -1,11 +1,14 @@
-//! The Ruby extension. `api` is what Ruby calls, `sampler` does the work, and `vm` is all that touches CRuby's C API.
+//! The Ruby extension. `api` is what Ruby calls, `requests` follows requests and jobs, and `sampler` takes the
+//! samples. `vm` is all that touches CRuby's C API, and `platform` all that the sampler asks of the system.
 
 mod api;
+mod platform;
+mod requests;
 mod sampler;
 #[allow(unsafe_code)]
 mod vm;
 
-use stackprof_linux::sys::spare_stack;
+use platform::spare_stack;
 
 #[magnus::init]
 fn init(ruby: &magnus::Ruby) -> Result<(), magnus::Error> {

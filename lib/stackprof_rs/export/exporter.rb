@@ -88,7 +88,7 @@ module StackprofRs
     def turn_over
       began = Clock.thread_cpu
       end_window
-      @governor.adjust(cost + Clock.thread_cpu - began)
+      @governor.adjust(cost + Clock.thread_cpu - began, @recorder.send(:sampling_cost))
       follow_governor if running?
       Export::SpanLabels.install
     ensure

@@ -10,6 +10,10 @@ module StackprofRs
       # The rate is set for this much of the budget, and rises again below half of that.
       AIM = 0.8
       LARGEST_STEPS = (0.25..2)
+      # Polls, windows and other recordings cost the same at any rate. It falls only while its own samples are this much
+      # of the whole cost, and rises again below the second share.
+      WORTH_LOWERING = 0.25
+      WORTH_RAISING = 0.1
 
       # `share` is nil until it has been measured.
       attr_reader :frequency, :share
@@ -18,25 +22,30 @@ module StackprofRs
         @frequencies = frequencies
         @frequency = frequencies.end
         @budget = budget
-        @before = readings(0)
+        @before = readings(0, 0)
       end
 
-      # Takes the seconds spent so far.
-      def adjust(cost)
-        now = readings(cost)
-        spent, wall, cpu = now.zip(@before).map { |later, earlier| later - earlier }
+      # Takes the seconds spent so far: in all, and on its own samples.
+      def adjust(cost, sampling_cost)
+        now = readings(cost, sampling_cost)
+        spent, on_samples, wall, cpu = now.zip(@before).map { |later, earlier| later - earlier }
         return if wall < SHORTEST_STRETCH
 
         @before = now
         @share = spent / [wall, cpu].max
-        return if share.between?(@budget * AIM / 2, @budget)
-
-        @frequency = (frequency * (AIM * @budget / share).clamp(LARGEST_STEPS)).round.clamp(@frequencies)
+        @frequency = (frequency * step(on_samples, spent)).round.clamp(@frequencies)
       end
 
       private
 
-      def readings(cost) = [cost, Clock.now, Clock.process_cpu]
+      def step(on_samples, spent)
+        return LARGEST_STEPS.end if on_samples < spent * WORTH_RAISING
+        return 1 if share > @budget ? on_samples < spent * WORTH_LOWERING : share >= @budget * AIM / 2
+
+        (AIM * @budget / share).clamp(LARGEST_STEPS)
+      end
+
+      def readings(*costs) = [*costs, Clock.now, Clock.process_cpu]
     end
   end
 end

@@ -9,7 +9,9 @@ module StackprofRs
     module Actions
       private
 
-      def process_action(...) = RailsExport.at_endpoint("#{self.class.name}##{action_name}") { super }
+      def process_action(...)
+        RailsExport.labelled? ? super : RailsExport.at_endpoint("#{self.class.name}##{action_name}") { super }
+      end
     end
 
     class << self
@@ -20,15 +22,22 @@ module StackprofRs
 
         StackprofRs.logger ||= ::Rails.logger
         StackprofRs.continuous(**with_defaults(app, options == true ? {} : options)) if Export::Lifecycle.running.empty?
+        label_work unless Watcher.disabled?
+      end
+
+      def labelled? = Native.in_request? || Labels.current&.key?("endpoint")
+
+      def at_endpoint(name) = labelled? ? yield : @tracker.follow(Text.of(name), 0, nil, nil, nil) { |_number| yield }
+
+      private
+
+      def label_work
+        @tracker = Native::Tracker.labelling
         ::ActiveSupport.on_load(:action_controller) { prepend Actions }
         ::ActiveSupport.on_load(:active_job) do
           around_perform { |job, perform| RailsExport.at_endpoint(job.class.name, &perform) }
         end
       end
-
-      def at_endpoint(name, &) = Labels.current&.key?("endpoint") ? yield : StackprofRs.with_labels(endpoint: name, &)
-
-      private
 
       def with_defaults(app, given)
         service = app.class.name.to_s.delete_suffix("::Application").underscore.presence

@@ -11,9 +11,6 @@ module StackprofRs
 
     # First in the stack, so that it times all of a request. It gives way to a Middleware that the app has added itself.
     class Front < Middleware
-      REFUSED = Object.new.freeze
-      INSIDE_ANOTHER = "stackprof_rs.inside_another"
-
       def initialize(app, options)
         super
         stack = ::Rails.application.middleware
@@ -22,28 +19,17 @@ module StackprofRs
         @app = ->(env) { forgetting_refusals(app, env) } if @hosts
       end
 
-      def call(env)
-        return super unless @hosts
-
-        env[INSIDE_ANOTHER] = true if Requests::Unit.current
-        catch(REFUSED) { super }
-      end
-
       private
 
-      # A refusal goes straight out, so that nothing is added to it.
       def forgetting_refusals(app, env)
-        begin
-          response = app.call(env)
-        ensure
-          forget(env) if (refused = @hosts.refused?(env))
-        end
-        refused ? throw(REFUSED, response) : response
+        app.call(env)
+      ensure
+        forget(env) if @hosts.refused?(env)
       end
 
       def forget(env)
-        Requests::Unit.current&.abandon unless env[INSIDE_ANOTHER]
-        @access.grow_wary if Requests::Exchange.asks?(env)
+        @tracker.native.abandon(env)
+        @access.grow_wary if Native.asks_for_profile?(env)
       end
 
       def serve_dashboard(env)

@@ -13,6 +13,9 @@ module StackprofRs
         Native.labels_changed
       end
 
+      # With the endpoint of the request that the fiber works for, which the extension keeps.
+      def in_force = { **{ "endpoint" => Native.endpoint&.freeze }.compact, **current.to_h }
+
       # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.
       def during(labels)
         outer = current

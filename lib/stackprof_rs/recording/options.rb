@@ -74,9 +74,10 @@ module StackprofRs
 
     def native_settings
       exact = @values[:allocations] == :exact
-      [@values[:frequency].to_f, @values[:threads] == :current, @values[:signals], [@values[:max_depth], LARGEST].min,
-       [@values[:max_memory], MOST_BYTES].min, exact || @values[:allocations] == true, exact,
-       @values[:heap] == true, @values[:native] == true]
+      { **@values.slice(:signals, :heap, :native),
+        frequency: @values[:frequency].to_f, only_this_thread: @values[:threads] == :current,
+        max_depth: [@values[:max_depth], LARGEST].min, max_memory: [@values[:max_memory], MOST_BYTES].min,
+        allocations: exact || @values[:allocations] == true, exact: }
     end
 
     def signal_from_environment

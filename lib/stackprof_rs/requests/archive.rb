@@ -29,7 +29,6 @@ module StackprofRs
         @heap = HeapRecorder.new
         @scrapes = Scrapes.new(File.join(path, "scrapes"), heap)
         @mutex = Mutex.new
-        @streams = {}.compare_by_identity
         @ticks = @queue = @endpoints = nil
       end
 
@@ -41,7 +40,6 @@ module StackprofRs
           next if running?
 
           @ticks&.cancel(0)
-          @streams.clear
           @endpoints&.stop
           @endpoints = EndpointRecorder.new(windows, settings)
           heap.start(settings)
@@ -66,9 +64,9 @@ module StackprofRs
         Interrupts.deferred { @endpoints.write_if_counted }
       end
 
-      def admit(endpoint) = @endpoints.admit(endpoint)
+      def sums = @endpoints.sums
 
-      def count(endpoint, times, slow, captured) = @endpoints.count(endpoint, times, slow, captured)
+      def count_captured(endpoint) = sums.count_captured(endpoint)
 
       # The block makes the profile, off the caller's thread. False if too many are waiting.
       def store(settings, id, labels, counters)
@@ -78,12 +76,6 @@ module StackprofRs
           settings.on_capture&.call(capture)
         end
       end
-
-      def watch_stream(unit)
-        @streams[unit] = Clock.now + LONGEST_STREAM
-      end
-
-      def forget_stream(unit) = @streams.delete(unit)
 
       private
 
@@ -96,8 +88,7 @@ module StackprofRs
       end
 
       def tick(settings)
-        now = Clock.now
-        @streams.to_a.each { |unit, deadline| unit.cut_short if now > deadline }
+        Interrupts.deferred { Native.cut_streams(Duration.ns(LONGEST_STREAM)) }
         scrapes.answer_others(settings)
         @endpoints.write_if_due
       end

@@ -2,35 +2,27 @@
 
 module StackprofRs
   module Requests
-    # A response body that answers to just what the app's does, and ends the request's unit when it is closed.
+    # A response body that answers to just what the app's does, and ends its request when it is closed. The extension
+    # makes it, and sets `@body` and `@request`, which is the request's number.
     class Body
-      def initialize(body, unit)
-        @body = body
-        @unit = unit
-      end
+      def respond_to?(name, include_private = false) = name == :close || name == "close" || @body.respond_to?(name, include_private) # rubocop:disable Style/OptionalBooleanParameter, Style/MultipleComparison
 
-      def respond_to?(name, include_private = false) = name.to_sym == :close || @body.respond_to?(name, include_private) # rubocop:disable Style/OptionalBooleanParameter
+      def each(&block) = block ? Native.reading_body(@request) { @body.each(&block) } : @body.each
 
-      def each(&block) = block ? @unit.stream { @body.each(&block) } : @body.each
-
-      def call(stream) = @unit.stream { @body.call(stream) }
+      def call(stream) = Native.reading_body(@request) { @body.call(stream) }
 
       # Rack 3 lets this stand for `close`. An implicit conversion may ask although the body does not respond to it.
-      def to_ary
-        return unless @body.respond_to?(:to_ary)
+      def to_ary = (Native.closing_body(@request) { @body.to_ary } if @body.respond_to?(:to_ary))
 
-        finishing { @body.to_ary }
-      end
-
-      def close = finishing { @body.close if @body.respond_to?(:close) }
+      def close = Native.closing_body(@request) { @body.close if @body.respond_to?(:close) }
 
       private
-
-      def finishing(&block) = Interrupts.ensuring(-> { @unit.finish }) { @unit.run(&block) }
 
       def method_missing(name, ...) = @body.respond_to?(name) ? @body.public_send(name, ...) : super
 
       def respond_to_missing?(name, include_private) = @body.respond_to?(name, include_private)
+
+      Native::Tracker.body_class = self if Extension::SUPPORTED
     end
   end
 end

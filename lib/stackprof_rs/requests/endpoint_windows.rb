@@ -16,22 +16,7 @@ module StackprofRs
       Totals = Struct.new(:requests, :slow, :captured, :wall_ns, :cpu_ns, :gc_ns, :gvl_wait_ns) do
         def self.zero = new(*members.map { 0 })
 
-        def add((requests, slow, captured, *times)) = count(requests, slow, captured, times)
-
-        # This runs for every request, so it makes no object.
-        def count(requests, slow, captured, (wall_ns, cpu_ns, gc_ns, gvl_wait_ns))
-          self.requests += requests
-          self.slow += slow
-          self.captured += captured
-          self.wall_ns += wall_ns
-          self.cpu_ns = sum(self.cpu_ns, cpu_ns)
-          self.gc_ns = sum(self.gc_ns, gc_ns)
-          self.gvl_wait_ns = sum(self.gvl_wait_ns, gvl_wait_ns)
-        end
-
-        private
-
-        def sum(before, more) = before && more && (before + more)
+        def add(values) = members.zip(values) { |name, more| self[name] = self[name] && more && (self[name] + more) }
       end
 
       def initialize(path)

@@ -4,7 +4,7 @@ require_relative "../core"
 require_relative "settings"
 require_relative "tracker"
 
-# Each request or job is a Unit, which a Tracker samples and an Archive stores if it was slow.
+# A Tracker follows each request or job, through the extension, and an Archive stores those that were slow.
 module StackprofRs
   private_constant :Requests
 end

@@ -29,6 +29,7 @@ module StackprofRs
         counters: Config::BOOLEAN.default(false),
         mount_at: MOUNT_POINT.default("/profiler"),
         authorize: Config::CALLABLE.default(nil),
+        background_frequency: Options::FREQUENCY.default(19),
         **Options::SCHEMA.share(:allocations, :heap, *Watcher::OPTIONS, frequency: 250, max_memory: 4 << 20)
       )
 
@@ -45,6 +46,12 @@ module StackprofRs
       end
 
       def sampling = { frequency:, signals:, max_depth:, max_memory:, native: }
+
+      # What the extension needs to run a request without Ruby.
+      def rules
+        { threshold_ns: @slower_than_ns, usual_threshold_ns:, mount_at:, spans:, max_per_minute:,
+          ignored_paths: ignore.grep(String), needs_ruby: counters || !@slower_than_ns || !ignore.all?(String) }
+      end
 
       # Those of the timeline's options that this process allows. The app runs all the same.
       def kernel
@@ -63,7 +70,7 @@ module StackprofRs
         end
       end
 
-      # What the sampler should be ready for, where the threshold is known only afterwards.
+      # For where a callable fails.
       def usual_threshold_ns = @slower_than_ns || Duration.ns(SCHEMA.defaults[:slower_than])
 
       # The block gives what a callable is asked about. Its nil or false means never.

@@ -66,7 +66,7 @@ module StackprofRs
     end
 
     def start(options)
-      @watcher = Watcher.start(@terms.slower_than_ns, options)
+      @watcher = Watcher.start(options)
       @terms.id = @watcher.id
       Definitions.add(@terms)
     end
@@ -76,7 +76,7 @@ module StackprofRs
       id = @terms.id
       scope = (id && Native.free_scope(id)) or return yield
       begin
-        Native.enter(scope, id)
+        Native.enter(scope, id, @terms.slower_than_ns)
         collector = Collector.start if @terms.counts
         yield
       ensure
@@ -102,7 +102,7 @@ module StackprofRs
       Interrupts.ensuring(-> { reporting.delete(self) }) do
         reporting << self
         Interrupts.errors_deferred do
-          @callback.call(capture(call, name, { **Labels.current.to_h, **labels.to_h }, counters))
+          @callback.call(capture(call, name, { **Labels.in_force, **labels.to_h }, counters))
         rescue StandardError, ScriptError, SystemStackError => e
           Log.exception("the callback for a slow #{Text.of(name)} failed", e)
         end

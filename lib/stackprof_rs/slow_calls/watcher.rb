@@ -15,7 +15,7 @@ module StackprofRs
         true
       end
 
-      def start(shortest_call_ns, options) = Native::Subscription.watcher(shortest_call_ns).tap { options.start(_1) }
+      def start(options) = Native::Subscription.watcher.tap { options.start(_1) }
 
       # `call` is what the extension gives for a slow one. The metadata has its `name`.
       def profile(call, thread, labels, spans, metadata)

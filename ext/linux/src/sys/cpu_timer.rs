@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::OnceLock;
 
-use super::clock::{CpuClock, timespec};
+use super::clock::{CpuClock, monotonic, timespec};
 use super::{check, process, tick_signal};
 use crate::Tid;
 
@@ -16,8 +16,8 @@ pub struct CpuTimer {
 }
 
 impl CpuTimer {
-    /// The timer fires on the first tick after each `interval_ns`, which must be from 1 µs to 16 s.
-    pub fn start(tid: Tid, signal: i32, interval_ns: u64) -> io::Result<Self> {
+    /// Once running, it fires on the first tick after each `interval_ns`, which must be from 1 µs to 16 s.
+    pub fn new(tid: Tid, signal: i32, interval_ns: u64) -> io::Result<Self> {
         let interval_us = interval_ns / 1000;
         let clock = if Self::sees_kernel_time() { CpuClock::Ticks } else { CpuClock::UserTicks };
         // SAFETY: all zeros is a valid `sigevent`.
@@ -29,15 +29,14 @@ impl CpuTimer {
         let mut id = std::ptr::null_mut();
         // SAFETY: both pointers are valid for the call.
         check(unsafe { libc::timer_create(clock.id(tid), &mut event, &mut id) })?;
-        let timer = Self { id: id as usize, owner: std::process::id(), interval_ns: interval_us * 1000 };
-        timer.set_running(true)?;
-        Ok(timer)
+        Ok(Self { id: id as usize, owner: std::process::id(), interval_ns: interval_us * 1000 })
     }
 
-    /// Only in the process that started it.
+    /// Only in the process that made it. It starts at a random phase, so that a short run has its fair chance of a tick.
     pub fn set_running(&self, running: bool) -> io::Result<()> {
-        let interval = timespec(if running { self.interval_ns } else { 0 });
-        let schedule = libc::itimerspec { it_interval: interval, it_value: interval };
+        let phase_ns = || fastrand::Rng::with_seed(monotonic()).u64(1..=self.interval_ns);
+        let first_ns = if running { phase_ns() } else { 0 };
+        let schedule = libc::itimerspec { it_interval: timespec(self.interval_ns), it_value: timespec(first_ns) };
         // SAFETY: the timer lives as long as `self`.
         check(unsafe { libc::timer_settime(self.id as libc::timer_t, 0, &schedule, std::ptr::null_mut()) }).map(drop)
     }

@@ -219,7 +219,7 @@ mod tests {
         for length in PIECE_BYTES - 70..PIECE_BYTES {
             let mut first = GzBuilder::new().filename("a").write(Vec::new(), Compression::none());
             first.write_all(&text(length)).unwrap();
-            let file = [first.finish().unwrap(), packed(b""), packed(b"last")].concat();
+            let file = [first.finish().unwrap(), packed(b""), packed(&[&text(100)[..], b"last"].concat())].concat();
             assert!(unpacked(&file).unwrap().ends_with(b"last"));
             let mut damaged = file.clone();
             damaged[PIECE_BYTES - 1] ^= 0x40;

@@ -35,6 +35,8 @@ impl Function {
     pub const STACK_LOST: &str = "(stack lost)";
     /// The clocks show time that no sample accounts for.
     pub const UNSAMPLED: &str = "(unsampled)";
+    /// A new thread was waiting for its first turn.
+    pub const NOT_BEGUN: &str = "(not begun)";
     /// For a sample without frames, in a format that cannot have one.
     pub const NO_STACK: &str = "(no stack)";
     pub const UNNAMED: &str = "(unnamed)";

@@ -20,13 +20,22 @@ pub struct ThreadUsage {
 }
 
 impl ThreadUsage {
-    fn absorb(&mut self, other: &Self) {
+    pub fn absorb(&mut self, other: &Self) {
         self.cpu_ns += other.cpu_ns;
         self.wall_ns += other.wall_ns;
         self.preempted_ns += other.preempted_ns;
         if let Some([blocked, gvl]) = other.counted_waits_ns {
             let sums = self.counted_waits_ns.unwrap_or_default();
             self.counted_waits_ns = Some([sums[0] + blocked, sums[1] + gvl]);
+        }
+    }
+
+    pub(super) fn deduct(&mut self, part: &Self) {
+        self.cpu_ns = self.cpu_ns.saturating_sub(part.cpu_ns);
+        self.wall_ns = self.wall_ns.saturating_sub(part.wall_ns).max(self.cpu_ns.min(self.wall_ns));
+        self.preempted_ns = self.preempted_ns.saturating_sub(part.preempted_ns);
+        if let Some((waits, part)) = self.counted_waits_ns.as_mut().zip(part.counted_waits_ns) {
+            *waits = [waits[0].saturating_sub(part[0]), waits[1].saturating_sub(part[1])];
         }
     }
 }
@@ -88,8 +97,12 @@ impl Accounts {
         size_of_val(self.rows.as_slice())
     }
 
-    /// Fills `profile.threads`, points samples and spans at them, and returns each one's usage.
-    pub fn merge_into(self, profile: &mut Profile) -> Vec<ThreadUsage> {
+    /// Fills `profile.threads`, points samples, spans and `other_rows` at them, and returns each one's usage.
+    pub fn merge_into<'a>(
+        self,
+        profile: &'a mut Profile,
+        other_rows: impl Iterator<Item = &'a mut ThreadId>,
+    ) -> Vec<ThreadUsage> {
         let mut usages = Vec::new();
         let own: Vec<Option<ThreadId>> = (self.rows.into_iter())
             .map(|account| {
@@ -101,7 +114,7 @@ impl Accounts {
             .collect();
         let shared = self.shared.and_then(|row| own[row as usize]).unwrap_or(0);
         let rows = profile.samples.keys_mut().iter_mut().map(|key| &mut key.thread);
-        for row in rows.chain(profile.spans.iter_mut().map(|span| &mut span.thread)) {
+        for row in rows.chain(profile.spans.iter_mut().map(|span| &mut span.thread)).chain(other_rows) {
             *row = own[*row as usize].unwrap_or(shared);
         }
         profile.threads = usages.iter().map(|usage| usage.thread.clone()).collect();

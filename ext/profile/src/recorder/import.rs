@@ -14,7 +14,12 @@ pub trait Source {
     /// A stack's caller and leaf frame; `None` for the empty stack.
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)>;
     fn function(&self, id: FunctionId) -> &Function;
-    fn labels(&self, id: LabelSetId) -> &[(String, String)];
+    fn labels(&self, id: LabelSetId) -> Cow<'_, [(String, String)]>;
+
+    /// The endpoint whose clocks were running when a sample with these labels was taken.
+    fn endpoint(&self, _id: LabelSetId) -> Option<&str> {
+        None
+    }
 
     /// Whether an object that was made at this stack is the profiler's own, and so no part of a profile.
     fn is_own(&self, _stack: StackId) -> bool {
@@ -89,7 +94,7 @@ impl<'a, S: Source> Importer<'a, S> {
         if let Some(&copy) = self.labels.get(&id) {
             return Some(copy);
         }
-        let mut labels = Cow::Borrowed(self.source.labels(id));
+        let mut labels = self.source.labels(id);
         let long_bytes: usize = labels.iter().map(|(_, value)| value.len()).filter(|&n| n > SHORT_LABEL_BYTES).sum();
         let is_too_long = long_bytes > 0 && profile.label_sets.heap_bytes() + long_bytes > self.room_for_long_labels;
         if is_too_long && profile.label_sets.find(&labels).is_none() {

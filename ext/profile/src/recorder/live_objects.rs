@@ -1,5 +1,7 @@
 //! A weighted sample of the objects that have not been freed, within a memory limit. They are known by address alone.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use super::import::{Importer, Source};
@@ -183,7 +185,7 @@ impl Source for Profile {
         &self.stacks.functions()[id as usize]
     }
 
-    fn labels(&self, id: LabelSetId) -> &[(String, String)] {
-        self.label_sets.get(id)
+    fn labels(&self, id: LabelSetId) -> Cow<'_, [(String, String)]> {
+        self.label_sets.get(id).into()
     }
 }

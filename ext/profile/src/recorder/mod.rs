@@ -8,11 +8,12 @@ mod allocations;
 mod import;
 mod late_labels;
 mod live_objects;
+mod parts;
 mod reconcile;
 mod thinner;
 
 use crate::OrderedMap;
-use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, Stats, ThreadId, Window};
+use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, State, Stats, ThreadId, Window};
 use accounts::Accounts;
 pub use accounts::ThreadUsage;
 pub use allocations::{Allocations, CLASS_LABEL};
@@ -20,6 +21,8 @@ use import::Importer;
 pub use import::Source;
 pub use late_labels::label_all;
 pub use live_objects::{Census, LiveObjects};
+pub use parts::ENDPOINT_LABEL;
+use parts::Parts;
 pub use thinner::Thinner;
 
 const LOST_TIMELINE: &str = "timeline_over_max_memory";
@@ -32,6 +35,8 @@ pub struct Settings {
     /// Keep each sample's time, and spans. Otherwise only totals.
     pub timeline: bool,
     pub cpu_time: bool,
+    /// Scale each endpoint's samples to what `bill_endpoint` is told. Only without a timeline.
+    pub by_endpoint: bool,
     /// `None` for a recorder that was never started.
     pub frequency_hz: Option<f64>,
     pub max_depth: usize,
@@ -72,6 +77,7 @@ pub struct Recorder {
     settings: Settings,
     profile: Profile,
     accounts: Accounts,
+    parts: Parts,
     /// Timeline samples from this index on still hold the source's ids.
     unsettled_from: usize,
     unsettled_totals: Totals,
@@ -87,6 +93,7 @@ impl Recorder {
             settings,
             profile: Profile { samples: Samples::new(Weight::COLUMNS), ..Profile::default() },
             accounts: Accounts::default(),
+            parts: Parts::default(),
             unsettled_from: 0,
             unsettled_totals: Totals::default(),
             totals: Totals::default(),
@@ -111,6 +118,24 @@ impl Recorder {
     /// Adds to what the thread has used, and returns its row: a recording that pauses may come back to it.
     pub fn close_thread(&mut self, row: Option<ThreadId>, usage: ThreadUsage) -> ThreadId {
         self.accounts.close(row, usage, self.has_room())
+    }
+
+    /// So much of what `close_thread` is told of this row was spent on the endpoint's requests.
+    pub fn bill_endpoint(&mut self, row: ThreadId, endpoint: &str, usage: &ThreadUsage) {
+        self.parts.bill(row, Some(endpoint), usage);
+    }
+
+    /// The rate is about to change, and the samples so far stand for these clocks. Polls stand for themselves.
+    pub fn close_first_phase(&mut self, row: ThreadId, usage: &ThreadUsage) {
+        self.parts.bill(row, None, usage);
+        let phase = self.parts.row(row, None);
+        for index in 0..self.profile.samples.len() {
+            let is_measured = Weight::from_columns(self.profile.samples.values_mut(index)).measured_ns > 0;
+            let key = &mut self.profile.samples.keys_mut()[index];
+            if is_measured || key.state.is_some_and(State::is_on_cpu) {
+                key.thread = phase;
+            }
+        }
     }
 
     /// `key` holds the source's ids. An observation of no samples lengthens its thread's last one, if that is alike.
@@ -191,6 +216,9 @@ impl Recorder {
 
         for (key, values) in std::mem::take(&mut self.unsettled_totals) {
             let has_room = self.has_room();
+            let endpoint = source.endpoint(key.labels).filter(|_| self.settings.by_endpoint);
+            let key =
+                SampleKey { thread: endpoint.map_or(key.thread, |_| self.parts.row(key.thread, endpoint)), ..key };
             let key = match importer.import(&mut self.profile, key, has_room) {
                 Ok(key) if has_room || self.totals.contains_key(&key) => key,
                 Ok(key) | Err(key) => {
@@ -208,13 +236,13 @@ impl Recorder {
 
     /// Every observation must be settled, and every thread closed.
     pub fn finish(self, window: Window) -> Profile {
-        let Self { settings, mut profile, accounts, totals, allocations, census, .. } = self;
+        let Self { settings, mut profile, accounts, parts, totals, allocations, census, .. } = self;
         for (key, values) in totals {
             profile.samples.push(Sample { key, time_ns: None, values: &values });
         }
         let allocated = allocations.as_ref().map(|counts| counts.push_samples(&mut profile));
-        let usages = accounts.merge_into(&mut profile);
-        reconcile::reconcile(&mut profile, &usages, &settings);
+        let (accounts, account_of_sample) = parts.resolve(&mut profile, accounts);
+        reconcile::reconcile(&mut profile, &accounts, &account_of_sample, &settings);
 
         profile.metrics = vec![
             Metric::new(Metric::SAMPLES, Metric::COUNT),
@@ -242,7 +270,7 @@ impl Recorder {
 
     fn own_bytes(&self) -> usize {
         const TOTALS_ENTRY_BYTES: usize = 64;
-        self.accounts.heap_bytes() + self.totals.len() * TOTALS_ENTRY_BYTES
+        self.accounts.heap_bytes() + self.parts.heap_bytes() + self.totals.len() * TOTALS_ENTRY_BYTES
     }
 
     fn has_room(&self) -> bool {

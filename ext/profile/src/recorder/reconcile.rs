@@ -1,4 +1,4 @@
-//! Scales each thread's samples so that they add up to its clocks.
+//! Scales each thread's samples so that they add up to its clocks. A part of a thread (see `parts`) is scaled alike.
 //!
 //! Samples say where time went; only the clocks say how much there was. A thread's wall time is split in this order:
 //!
@@ -10,8 +10,9 @@
 //!
 //! An estimate is stretched only so far. Time past that goes to `(unsampled)`, not to stacks that did not earn it.
 
+use super::parts::Account;
 use super::{Settings, ThreadUsage, Weight};
-use crate::model::{Function, LabelSetId, Profile, Sample, SampleKey, State, ThreadId};
+use crate::model::{Function, Profile, Sample, SampleKey, State};
 
 const MAX_STRETCH: u64 = 2;
 /// Kernel ticks can be this far apart, whatever the frequency.
@@ -91,14 +92,15 @@ impl Plan {
 }
 
 /// Rewrites each sample's `Weight` as samples, CPU time and wall time.
-pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings: &Settings) {
+pub(super) fn reconcile(profile: &mut Profile, accounts: &[Account], account_of_sample: &[u32], settings: &Settings) {
+    let usages = || accounts.iter().map(|account| &account.usage);
     let on_cpu = |key: SampleKey| key.state.is_some_and(State::is_on_cpu);
     let is_native = |key: SampleKey| key.state == Some(State::Native);
     let wait = |key: SampleKey| usize::from(key.state == Some(WAITS[1]));
-    let mut sums = vec![Sums::default(); usages.len()];
+    let mut sums = vec![Sums::default(); accounts.len()];
     let mut on_cpu_samples = 0;
-    for sample in profile.samples.iter() {
-        let (sums, weight) = (&mut sums[sample.key.thread as usize], Weight::from_columns(sample.values));
+    for (sample, &account) in profile.samples.iter().zip(account_of_sample) {
+        let (sums, weight) = (&mut sums[account as usize], Weight::from_columns(sample.values));
         if on_cpu(sample.key) {
             sums.on_cpu += weight.estimated_ns as u64;
             sums.native += if is_native(sample.key) { weight.estimated_ns as u64 } else { 0 };
@@ -109,10 +111,11 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
         }
     }
 
-    let mut plans: Vec<Plan> = sums.iter().zip(usages).map(|(&sums, usage)| Plan::new(sums, usage, settings)).collect();
-    for index in 0..profile.samples.len() {
+    let mut plans: Vec<Plan> =
+        sums.iter().zip(usages()).map(|(&sums, usage)| Plan::new(sums, usage, settings)).collect();
+    for (index, &account) in account_of_sample.iter().enumerate() {
         let key = profile.samples.keys_mut()[index];
-        let (plan, values) = (&mut plans[key.thread as usize], profile.samples.values_mut(index));
+        let (plan, values) = (&mut plans[account as usize], profile.samples.values_mut(index));
         let Weight { samples, estimated_ns, measured_ns } = Weight::from_columns(values);
         values.copy_from_slice(&if on_cpu(key) {
             let cpu = plan.cpu.take(estimated_ns);
@@ -123,23 +126,28 @@ pub(super) fn reconcile(profile: &mut Profile, usages: &[ThreadUsage], settings:
         });
     }
 
-    for (thread, (plan, usage)) in plans.iter().zip(usages).enumerate() {
+    for (plan, account) in plans.iter().zip(accounts) {
         // A row with CPU time but no wall time stands for threads that the source cannot see, nor their waits.
-        let state = if usage.wall_ns == 0 { State::Native } else { State::Running };
-        add_unsampled(profile, thread as ThreadId, state, plan.unsampled_cpu, plan.unsampled_cpu);
+        let state = if account.usage.wall_ns == 0 { State::Native } else { State::Running };
+        add_unsampled(profile, account, state, plan.unsampled_cpu, plan.unsampled_cpu);
         for (state, wall_ns) in WAITS.into_iter().zip(plan.unsampled_waits) {
-            add_unsampled(profile, thread as ThreadId, state, 0, wall_ns);
+            add_unsampled(profile, account, state, 0, wall_ns);
         }
     }
 
-    let cpu_ns: u64 = usages.iter().filter(|usage| usage.wall_ns > 0).map(|usage| usage.cpu_ns).sum();
+    let cpu_ns: u64 = usages().filter(|usage| usage.wall_ns > 0).map(|usage| usage.cpu_ns).sum();
     profile.stats.reached_hz = (on_cpu_samples > 0 && cpu_ns > 0).then(|| on_cpu_samples as f64 * 1e9 / cpu_ns as f64);
 }
 
-fn add_unsampled(profile: &mut Profile, thread: ThreadId, state: State, cpu_ns: u64, wall_ns: u64) {
+fn add_unsampled(profile: &mut Profile, account: &Account, state: State, cpu_ns: u64, wall_ns: u64) {
     if cpu_ns > 0 || wall_ns > 0 {
         let stack = profile.stacks.synthetic_stack(Function::UNSAMPLED);
-        let key = SampleKey { stack, thread, labels: LabelSetId::EMPTY, state: Some(state) };
+        let key = SampleKey {
+            stack,
+            thread: account.thread,
+            labels: profile.label_sets.intern(&account.labels),
+            state: Some(state),
+        };
         profile.samples.push(Sample { key, time_ns: None, values: &[0, cpu_ns as i64, wall_ns as i64] });
     }
 }

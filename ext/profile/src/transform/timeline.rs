@@ -72,15 +72,16 @@ pub fn lanes(profile: &Profile) -> Vec<Lane<'_>> {
     lanes
 }
 
-/// A sampler's weights are averages, so a slice that nearly reaches the one before it is drawn up to it.
+/// A sampler's weights are averages, so a slice that nearly reaches the one before it is drawn up to it. The first is
+/// never stretched, because its thread may not have existed earlier.
 fn find_starts(slices: &mut [Slice<'_>], length: usize, is_sampled: bool) {
     let (mut previous_ns, mut was_on_cpu) = (slices.first().map_or(0, |first| first.end_ns.min(0)), true);
-    for slice in slices {
+    for (index, slice) in slices.iter_mut().enumerate() {
         let (length_ns, is_on_cpu) =
             (slice.sample.values[length].max(0), slice.sample.key.state.is_some_and(State::is_on_cpu));
         let slack_ns = length_ns.saturating_add(if was_on_cpu && is_on_cpu { TURN_NS } else { 0 });
         let start_ns = slice.end_ns.saturating_sub(length_ns);
-        let reaches = start_ns.saturating_sub(if is_sampled { slack_ns } else { 0 }) <= previous_ns;
+        let reaches = start_ns.saturating_sub(if is_sampled && index > 0 { slack_ns } else { 0 }) <= previous_ns;
         slice.start_ns = if reaches { previous_ns } else { start_ns };
         (previous_ns, was_on_cpu) = (slice.end_ns, is_on_cpu);
     }

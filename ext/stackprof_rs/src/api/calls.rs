@@ -12,9 +12,9 @@ use stackprof_profile::recorder::label_all;
 
 use super::profile::NativeProfile;
 use super::{json, symbol_hash};
-use crate::sampler::{self, watching};
-use crate::vm;
+use crate::sampler::calls::{self, Owner, Terms};
 use crate::vm::stack::{self, Room};
+use crate::{requests, sampler, vm};
 
 /// Lives as long as its fiber, which may be dropped in the middle of a call.
 #[magnus::wrap(class = "StackprofRs::Native::Scope", free_immediately)]
@@ -22,16 +22,16 @@ struct Scope(u64);
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        stack::on_spare(|| watching::forget(self.0));
+        stack::on_spare(|| {
+            requests::forget_scope(self.0);
+            calls::forget(self.0);
+        });
     }
 }
 
 /// A slow call's profile, until it has been described.
 #[magnus::wrap(class = "StackprofRs::Native::SlowCall", free_immediately)]
-struct SlowCall(RefCell<Option<Profile>>);
-
-/// Elapsed time, then CPU, GC and GVL-wait time if known, then the call if it was slow.
-type Measured = (u64, Option<u64>, Option<u64>, Option<u64>, Option<SlowCall>);
+pub struct SlowCall(RefCell<Option<Profile>>);
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     vm::thread::claim_ractor(ruby);
@@ -44,7 +44,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         native.define_singleton_method("free_scope", function!(free_scope, 1))?;
         native.define_singleton_method("home_ractor?", function!(vm::thread::is_in_claimed_ractor, 0))
     })?;
-    native.define_singleton_method("enter", function!(enter, 2))?;
+    native.define_singleton_method("enter", function!(enter, 3))?;
     native.define_singleton_method("cause", function!(|of: &NativeProfile| Wording::new(of.profile()).cause(), 1))?;
     native.define_singleton_method(
         "preempted_ns",
@@ -52,47 +52,43 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     )?;
     native.define_singleton_method("call_report", function!(call_report, 3))?;
     native.define_singleton_method("wall_by_state", function!(wall_by_state, 1))?;
-    native.define_singleton_method("leave", function!(leave, 3))?;
-    native.define_singleton_method("leave_and_measure", function!(leave_and_measure, 3))
+    native.define_singleton_method("leave", function!(leave, 3))
 }
 
-/// The running fiber's number, if it may begin a call of this watcher.
-fn free_scope(ruby: &Ruby, watcher: u64) -> Option<u64> {
+/// The running fiber's number, if it has room to begin a call.
+pub fn own_scope(ruby: &Ruby) -> Option<u64> {
     static LAST_SCOPE: AtomicU64 = AtomicU64::new(0);
     if !stack::has(ruby, Room::ToBegin) {
         return None;
     }
-    let scope = vm::thread::fiber_scope(ruby).or_else(|| {
+    vm::thread::fiber_scope(ruby).or_else(|| {
         let scope = vm::thread::is_in_claimed_ractor(ruby).then(|| LAST_SCOPE.fetch_add(1, Relaxed) + 1)?;
         vm::thread::give_fiber_scope(ruby, scope, Scope(scope).into_value_with(ruby)).ok().map(|()| scope)
-    })?;
-    unseen(|| watching::may_enter(ruby, scope, watcher)).then_some(scope)
+    })
 }
 
-fn enter(ruby: &Ruby, scope: u64, watcher: u64) {
-    unseen(|| watching::enter(ruby, scope, watcher));
+/// The same, if it may begin a call of this watcher.
+fn free_scope(ruby: &Ruby, watcher: u64) -> Option<u64> {
+    own_scope(ruby).filter(|&scope| unseen(|| calls::may_watch(ruby, scope, watcher)))
+}
+
+fn enter(ruby: &Ruby, scope: u64, watcher: u64, threshold_ns: u64) {
+    let terms = Terms {
+        owner: Owner::Watch(watcher),
+        watcher: Some(watcher),
+        threshold_ns,
+        frequency_hz: None,
+        endpoint: None,
+    };
+    unseen(|| calls::enter(ruby, scope, terms));
 }
 
 /// Naming frames needs Ruby, and so room on this stack. Without it the call ends as if it had been fast.
-fn end_call(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64, measure: bool) -> Option<watching::Ended> {
-    let leave = |slower_than_ns| unseen(|| watching::leave(ruby, scope, watcher, slower_than_ns, measure));
-    if stack::has(ruby, Room::ForCall) { leave(slower_than_ns) } else { stack::on_spare(|| leave(u64::MAX)) }
-}
-
 fn leave(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<SlowCall> {
-    end_call(ruby, scope, watcher, slower_than_ns, false)?.profile.map(SlowCall::new)
-}
-
-fn leave_and_measure(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Measured> {
-    let watching::Ended { elapsed_ns, used, profile } = end_call(ruby, scope, watcher, slower_than_ns, true)?;
-    let gvl_wait_ns = used.filter(|_| vm::HAS_GVL_HOOKS).map(|used| used.gvl_wait_ns);
-    Some((
-        elapsed_ns,
-        used.map(|used| used.cpu_ns),
-        used.map(|used| used.gc_ns),
-        gvl_wait_ns,
-        profile.map(SlowCall::new),
-    ))
+    let leave = |slower_than_ns| unseen(|| calls::leave_watch(ruby, scope, watcher, slower_than_ns));
+    let profile =
+        if stack::has(ruby, Room::ForCall) { leave(slower_than_ns) } else { stack::on_spare(|| leave(u64::MAX)) };
+    profile.map(SlowCall::new)
 }
 
 fn call_report(ruby: &Ruby, of: &NativeProfile, title: RString, base_folder: Option<RString>) -> String {
@@ -115,7 +111,7 @@ fn wall_by_state(ruby: &Ruby, of: &NativeProfile) -> Result<Option<RHash>, Error
 }
 
 impl SlowCall {
-    fn new(profile: Profile) -> Self {
+    pub fn new(profile: Profile) -> Self {
         Self(RefCell::new(Some(profile)))
     }
 

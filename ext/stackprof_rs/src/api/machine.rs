@@ -1,16 +1,16 @@
 //! What this kernel and this Ruby allow, found by trying.
 
 use magnus::{Error, IntoValue, RHash, Ruby};
-use stackprof_linux::sys::{CpuTimer, TaskClock, clock};
 
 use super::symbol_hash;
+use crate::platform::{CpuTimer, TaskClock, clock};
 use crate::{sampler, vm};
 
 pub fn describe(ruby: &Ruby) -> Result<RHash, Error> {
     const A_LONG_TIME_NS: u64 = 10_000_000_000;
     let tid = sampler::own_tid();
-    // The timer is deleted long before it could fire, and the perf event is never enabled.
-    let timer_error = CpuTimer::start(tid, libc::SIGURG, A_LONG_TIME_NS).err().map(|error| error.to_string());
+    // Neither the timer nor the perf event is started.
+    let timer_error = CpuTimer::new(tid, libc::SIGURG, A_LONG_TIME_NS).err().map(|error| error.to_string());
     let perf_error = TaskClock::open(tid, A_LONG_TIME_NS).err().map(|error| error.to_string());
     let facts = [
         ("tick_hz", (1_000_000_000 / clock::tick_length()).into_value_with(ruby)),

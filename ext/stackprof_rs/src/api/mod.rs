@@ -3,19 +3,23 @@
 mod calls;
 mod clock;
 mod counters;
+mod endpoints;
 mod event_writer;
 mod export;
 mod json;
 mod kernel;
+mod listeners;
 mod machine;
 mod profile;
 mod record;
 mod rule;
+mod slow_request;
 mod stackprof;
 mod subscription;
 mod trace;
 mod trace_dat;
 mod tracing;
+mod tracker;
 
 use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
 use stackprof_linux::sys::own_work;
@@ -42,9 +46,11 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     calls::define(ruby, native)?;
     clock::define(ruby, native)?;
     counters::define(ruby, native)?;
+    endpoints::define(ruby, native)?;
     event_writer::define(ruby, native)?;
     export::define(native)?;
     kernel::define(ruby, native)?;
+    listeners::define(ruby, native)?;
     profile::define(ruby, native)?;
     record::define(ruby, native)?;
     rule::define(ruby, native)?;
@@ -52,6 +58,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     trace::define(ruby, native)?;
     trace_dat::define(native)?;
     tracing::define(ruby, native)?;
+    tracker::define(ruby, native)?;
     subscription::define(ruby, native)
 }
 
@@ -85,6 +92,11 @@ fn pid() -> u32 {
 fn error(ruby: &Ruby, class: &str, message: String) -> Error {
     let class = ruby.class_object().const_get("StackprofRs").and_then(|gem: RModule| gem.const_get(class));
     class.map_or_else(|missing| missing, |class: ExceptionClass| Error::new(class, message))
+}
+
+/// Of options that Ruby passes as a Hash with Symbol keys.
+fn field<T: magnus::TryConvert>(ruby: &Ruby, options: RHash, name: &str) -> Result<T, Error> {
+    options.fetch(ruby.sym_new(name))
 }
 
 /// A Hash with Symbol keys.

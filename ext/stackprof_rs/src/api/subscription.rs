@@ -9,7 +9,7 @@ use stackprof_profile::model::Profile;
 use super::kernel::KernelSources;
 use super::profile::{NativeProfile, encode};
 use super::trace::NativeTrace;
-use super::{error, in_sampler, json, symbol_hash};
+use super::{error, field, in_sampler, json, symbol_hash};
 use crate::sampler::{self, Counting, Handle, Options, StartError, Taken, Threads, Wanted};
 use crate::vm;
 use crate::vm::stack::{self, Room};
@@ -17,16 +17,12 @@ use crate::vm::stack::{self, Room};
 #[magnus::wrap(class = "StackprofRs::Native::Subscription", free_immediately)]
 struct Subscription(Handle, Option<Threads>);
 
-/// Frequency, whether only the calling thread, signals, the deepest stack, the memory limit, and whether to count
-/// allocations, to count each one, to follow the heap, and to take native frames.
-type Settings = (f64, bool, bool, usize, usize, bool, bool, bool, bool);
-
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Subscription", ruby.class_object())?;
     // Looked up now, because `Native` is about to become a private constant.
     Subscription::class(ruby);
     class.define_singleton_method("new", function!(Subscription::new, 2))?;
-    class.define_singleton_method("watcher", function!(Subscription::watcher, 1))?;
+    class.define_singleton_method("watcher", function!(Subscription::watcher, 0))?;
     class.define_method("id", method!(|this: &Subscription| this.0.id(), 0))?;
     class.define_method("close", method!(Subscription::close, 0))?;
     class.define_method("start", method!(Subscription::start, 3))?;
@@ -37,6 +33,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("clear", method!(Subscription::clear, 0))?;
     class.define_method("finish", method!(Subscription::finish, 2))?;
     class.define_method("snapshot", method!(Subscription::snapshot, 2))?;
+    class.define_method("sampling_ns", method!(Subscription::sampling_ns, 0))?;
     class.define_method("history", method!(Subscription::history, 0))
 }
 
@@ -46,8 +43,8 @@ impl Subscription {
     }
 
     /// One that follows the threads that make its calls, whatever `start` is told.
-    fn watcher(ruby: &Ruby, shortest_call_ns: u64) -> Result<Self, Error> {
-        Ok(Self(Self::new(ruby, true, true)?.0, Some(Threads::Callers { shortest_call_ns })))
+    fn watcher(ruby: &Ruby) -> Result<Self, Error> {
+        Ok(Self(Self::new(ruby, true, true)?.0, Some(Threads::Callers)))
     }
 
     fn is_running(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
@@ -71,18 +68,26 @@ impl Subscription {
     fn start(
         ruby: &Ruby,
         this: &Self,
-        settings: Settings,
+        settings: RHash,
         signal: Option<i32>,
         kernel: Option<&KernelSources>,
     ) -> Result<bool, Error> {
         stack::ensure(ruby, Room::ToBegin)?;
-        let (frequency_hz, only_this_thread, signals, max_depth, max_memory, allocations, exact, heap, native) =
-            settings;
-        let counting = if exact { Counting::Exact } else { Counting::Estimated };
-        let memory = Wanted { allocations: if allocations { counting } else { Counting::Off }, heap };
-        let threads = if only_this_thread { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
-        let threads = this.1.unwrap_or(threads);
-        let options = Options { frequency_hz, threads, signals, max_depth, max_memory, memory, native };
+        let switch = |name| field::<bool>(ruby, settings, name);
+        let counting = if switch("exact")? { Counting::Exact } else { Counting::Estimated };
+        let threads = if switch("only_this_thread")? { Threads::Only(unseen(sampler::own_tid)) } else { Threads::All };
+        let options = Options {
+            frequency_hz: field(ruby, settings, "frequency")?,
+            threads: this.1.unwrap_or(threads),
+            signals: switch("signals")?,
+            max_depth: field(ruby, settings, "max_depth")?,
+            max_memory: field(ruby, settings, "max_memory")?,
+            memory: Wanted {
+                allocations: if switch("allocations")? { counting } else { Counting::Off },
+                heap: switch("heap")?,
+            },
+            native: switch("native")?,
+        };
         let kernel = kernel.map_or_else(Vec::new, |sources| sources.0.clone());
         match unseen(|| this.0.start(ruby, options, kernel, signal)) {
             Ok(()) => Ok(true),
@@ -118,6 +123,10 @@ impl Subscription {
     /// Nil once it is finished.
     fn snapshot(ruby: &Ruby, this: &Self, metadata: RHash, syscalls: Value) -> Result<Option<NativeProfile>, Error> {
         Ok(with_metadata(ruby, metadata, || this.0.snapshot(ruby))?.map(|taken| with_syscalls(ruby, taken, syscalls)))
+    }
+
+    fn sampling_ns(ruby: &Ruby, this: &Self) -> Result<u64, Error> {
+        in_sampler(ruby, || this.0.history(ruby).0.sampling_ns)
     }
 
     fn history(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {

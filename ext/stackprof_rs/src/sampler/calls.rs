@@ -1,223 +1,184 @@
-//! The watched calls that are going on, and the samples that each has gathered.
+//! Beginning and ending calls: of watched methods, and requests and jobs. Needs the GVL.
 //!
-//! Calls belong to a fiber, whose number here is its scope. A call costs one entry until a sample reaches it, and
-//! most end before the ring is next emptied.
+//! A fast call makes no system call but to read its thread's CPU clock.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use stackprof_profile::OrderedMap;
-use stackprof_profile::model::{LabelSet, LabelSetId, SampleKey, StackId, ThreadId};
-use stackprof_profile::recorder::{Recorder, Thinner};
+use magnus::Ruby;
+use stackprof_profile::model::{Function, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, Thread, Window};
 
-use super::raw_stacks::RawStacks;
-use super::ring::{Event, Record};
-use super::slots::SlotId;
-use super::subscription::Subscription;
-use super::thinners::Thinners;
-use super::waits::SHORTEST_WAIT_NS;
+pub use super::capture::Sums;
+use super::capture::flags::{REQUEST_SAMPLES, WATCHING};
+use super::capture::{SlotId, own_tid};
+use super::lifecycle::lock_in_this_process;
+use super::recordings::{Call, Phase, notes};
+pub use super::recordings::{Owner, Terms};
+use super::state::{self, Locked, Sampler, naming};
+use crate::platform::clock;
+use crate::vm;
+use crate::vm::thread::Living;
 
-type Watchers = OrderedMap<u64, Subscription>;
-
-/// A thread's running sums at one moment, or what they grew by.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sums {
-    pub wall_ns: u64,
-    pub cpu_ns: u64,
-    pub gc_ns: u64,
-    pub blocked_ns: u64,
-    pub gvl_wait_ns: u64,
-    pub preempted_ns: u64,
+/// When a request began, and how many samples of requests had been taken by then.
+#[derive(Clone, Copy, Default)]
+pub struct Began {
+    pub at: u64,
+    request_samples: u64,
 }
 
-impl Sums {
-    /// The CPU clock is a system call. A thread that read it too lately to have slept since has been running.
-    pub fn read(slot: SlotId, now: u64) -> Self {
-        if now.saturating_sub(slot.cpu_read_at.get()) >= SHORTEST_WAIT_NS {
-            slot.cpu_read_ns.set(slot.cpu_ns().unwrap_or(slot.cpu_at_end_ns.get()));
-            slot.cpu_read_at.set(now);
-        }
-        Self {
-            wall_ns: now,
-            cpu_ns: slot.cpu_read_ns.get() + now.saturating_sub(slot.cpu_read_at.get()),
-            gc_ns: slot.gc_ns.get(),
-            blocked_ns: slot.blocked_ns.get(),
-            gvl_wait_ns: slot.gvl_wait_ns.get(),
-            preempted_ns: slot.preempted_ns.get(),
-        }
-    }
-
-    fn combine(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            wall_ns: combine(self.wall_ns, other.wall_ns),
-            cpu_ns: combine(self.cpu_ns, other.cpu_ns),
-            gc_ns: combine(self.gc_ns, other.gc_ns),
-            blocked_ns: combine(self.blocked_ns, other.blocked_ns),
-            gvl_wait_ns: combine(self.gvl_wait_ns, other.gvl_wait_ns),
-            preempted_ns: combine(self.preempted_ns, other.preempted_ns),
-        }
-    }
-
-    pub fn since(self, earlier: Self) -> Self {
-        self.combine(earlier, u64::saturating_sub)
-    }
+/// Whether the watcher runs, and the scope is in none of its calls.
+pub fn may_watch(ruby: &Ruby, scope: u64, watcher: u64) -> bool {
+    let mut sampler = lock_in_this_process(ruby);
+    let (calls, recordings) = sampler.calls();
+    let is_inside = calls.scope(scope).is_some_and(|fiber| fiber.call(Owner::Watch(watcher)).is_some());
+    !is_inside && recordings.get(watcher).is_some_and(|watcher| watcher.phase() == Phase::Running)
 }
 
-pub struct Gathered {
-    pub recorder: Recorder,
-    pub row: ThreadId,
-    thinners: Thinners,
+/// `scope` is the calling fiber's.
+pub fn enter(ruby: &Ruby, scope: u64, terms: Terms) -> Began {
+    let mut sampler = lock_in_this_process(ruby);
+    if let Some(watcher) = terms.watcher {
+        follow_caller(ruby, &mut sampler, watcher);
+    }
+    WATCHING.set(true);
+    let (slot, began) = (SlotId::own(), Began { request_samples: REQUEST_SAMPLES.get(), at: clock::monotonic() });
+    let (calls, recordings) = sampler.calls();
+    calls.enter(recordings, scope, slot, terms, began.at);
+    if let Some(slot) = slot {
+        sampler.follow_scope(slot, scope);
+    }
+    began
 }
 
-pub struct Call {
-    pub watcher: u64,
-    /// The fiber's own sums when the call began.
-    pub start: Sums,
-    gathered: Option<Box<Gathered>>,
-}
-
-impl Call {
-    pub fn new(watcher: u64, start: Sums) -> Self {
-        Self { watcher, start, gathered: None }
-    }
-
-    fn gather(&mut self, watcher: &Subscription) -> &mut Gathered {
-        let seed = self.start.wall_ns;
-        self.gathered.get_or_insert_with(|| Box::new(Gathered::new(watcher, seed)))
-    }
-
-    pub fn into_gathered(self, watcher: &Subscription) -> Gathered {
-        self.gathered.map_or_else(|| Gathered::new(watcher, 0), |gathered| *gathered)
-    }
-}
-
-impl Gathered {
-    fn new(watcher: &Subscription, seed: u64) -> Self {
-        let mut recorder = Recorder::new(*watcher.recorder.settings());
-        Self { row: recorder.open_thread(), recorder, thinners: Thinners::new(seed) }
-    }
-}
-
-#[derive(Default)]
-pub struct Scope {
-    /// At most one for each watcher.
-    pub open: Vec<Call>,
-    /// The slot and its serial number, unless the thread cannot be sampled.
-    pub thread: Option<(SlotId, u64)>,
-    /// The thread's sums when it went on to another fiber.
-    pub left: Option<Sums>,
-    /// What the thread has used in other fibers while calls were open here.
-    pub elsewhere: Sums,
-    pub away_thinner: Thinner,
-}
-
-impl Scope {
-    /// `None` if the thread has ended.
-    pub fn slot(&self) -> Option<SlotId> {
-        self.thread.filter(|&(slot, serial)| slot.serial.get() == serial && slot.tid() != 0).map(|(slot, _)| slot)
-    }
-
-    /// Returns how long the fiber was away, if it was.
-    pub fn come_back(&mut self, thread: Sums) -> Option<u64> {
-        let away = thread.since(self.left.take()?);
-        self.elsewhere = self.elsewhere.combine(away, u64::saturating_add);
-        Some(away.wall_ns)
-    }
-
-    /// The thread's sums as the fiber sees them: while others ran, it was blocked.
-    pub fn own_sums(&self, thread: Sums) -> Sums {
-        let away = self.left.map_or(Sums::default(), |left| thread.since(left));
-        let elsewhere = self.elsewhere.combine(away, u64::saturating_add);
-        let own = thread.since(elsewhere);
-        Sums { wall_ns: thread.wall_ns, blocked_ns: own.blocked_ns + elsewhere.wall_ns, ..own }
-    }
-}
-
-#[derive(Default)]
-pub struct Calls {
-    pub scopes: HashMap<u64, Scope>,
-    pub open: usize,
-    /// When a call last began, or 0 once the watchdog has stopped expecting more.
-    pub last_began_at: u64,
-}
-
-impl Calls {
-    /// Whether the record is from a call that is still going on.
-    pub fn cover(&self, record: &Record) -> bool {
-        let scope = self.scopes.get(&record.scope);
-        scope.is_some_and(|scope| scope.open.iter().any(|call| call.start.wall_ns < record.end_ns))
-    }
-
-    /// The calls of running watchers that began before `time_ns`.
-    fn each(&mut self, watchers: &Watchers, scope: u64, time_ns: u64, mut visit: impl FnMut(&mut Call, &Subscription)) {
-        let open = self.scopes.get_mut(&scope).into_iter().flat_map(|scope| &mut scope.open);
-        for call in open.filter(|call| call.start.wall_ns < time_ns) {
-            watchers.get(&call.watcher).into_iter().for_each(|watcher| visit(call, watcher));
+/// A thread gets its slot at its first call.
+fn follow_caller(ruby: &Ruby, sampler: &mut Sampler, watcher: u64) {
+    let tid = own_tid();
+    if sampler.recordings().get_mut(watcher).is_some_and(|watcher| watcher.add_caller(tid)) {
+        sampler.track(ruby, &Living { thread: vm::thread::current(ruby), tid, wants_gvl: false }, None);
+        if let Some(slot) = SlotId::own() {
+            sampler.arm(slot);
         }
     }
+}
 
-    /// `seen_by` gives the stack for a watcher, and what it has lost.
-    pub fn offer(
-        &mut self,
-        watchers: &Watchers,
-        record: &Record,
-        labels: LabelSetId,
-        seen_by: impl Fn(&Subscription) -> (StackId, Option<&'static str>),
-    ) {
-        self.each(watchers, record.scope, record.end_ns, |call, watcher| {
-            let (stack, loss) = seen_by(watcher);
-            // A poll stands for its whole interval even at the call's start, since none stands for the call's end.
-            let since = if record.event == Event::Stall { 0 } else { call.start.wall_ns };
-            let Gathered { recorder, row, thinners } = call.gather(watcher);
-            if let Some(weight) = thinners.weigh(record, since, watcher.period_ns) {
-                recorder.add(
-                    SampleKey { stack, thread: *row, labels, state: Some(record.state) },
-                    record.end_ns,
-                    weight,
-                );
-                loss.into_iter().for_each(|reason| recorder.lose(reason, weight.samples as u64));
-            }
-        });
+/// From any thread. Gives the profile of a call that was slow, unless its watcher has stopped.
+pub fn leave_watch(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Profile> {
+    let (owner, mut sampler, now) = (Owner::Watch(watcher), lock_in_this_process(ruby), clock::monotonic());
+    let began_at = sampler.calls().0.scope(scope)?.call(owner)?.began_at();
+    if now.saturating_sub(began_at) <= slower_than_ns {
+        close(&mut sampler, scope, owner, false, now);
+        return None;
     }
+    drop(sampler);
+    naming::name_open_requests(ruby);
+    close_with_profile(ruby, state::lock(), scope, owner, now)?.1
+}
 
-    pub fn offer_span(
-        &mut self,
-        watchers: &Watchers,
-        wants: impl Fn(&Subscription) -> bool,
-        scope: u64,
-        kind: &str,
-        time: Range<u64>,
-        attributes: &LabelSet,
-    ) {
-        self.each(watchers, scope, time.end, |call, watcher| {
-            if wants(watcher) {
-                let start_ns = time.start.max(call.start.wall_ns);
-                let Gathered { recorder, row, .. } = call.gather(watcher);
-                recorder.add_span(*row, kind, start_ns, time.end, attributes);
-            }
-        });
+/// From any thread. Gives what the request used, if its thread could be sampled, and its profile if that is wanted.
+/// `None` if no such request is open, as after a fork.
+pub fn leave_request(
+    ruby: &Ruby,
+    request: Named<'_>,
+    began: Began,
+    now: u64,
+    with_profile: bool,
+) -> Option<(Option<Sums>, Option<Profile>)> {
+    let (owner, mut sampler) = (Owner::Request(request.number), lock_in_this_process(ruby));
+    *sampler.calls().0.scope(request.scope)?.call(owner)?.endpoint() = Some(Arc::clone(request.endpoint));
+    if with_profile {
+        sampler.raw().0.raw_labels().name_request(request.number, request.endpoint);
+        return close_with_profile(ruby, sampler, request.scope, owner, now);
     }
+    let (_, used) = close(&mut sampler, request.scope, owner, true, now)?;
+    // Most requests have no sample, and leave nothing behind.
+    if REQUEST_SAMPLES.get() != began.request_samples {
+        sampler.raw().0.raw_labels().name_request(request.number, request.endpoint);
+    }
+    Some((used, None))
+}
 
-    pub fn lose(
-        &mut self,
-        watchers: &Watchers,
-        wants: impl Fn(&Subscription) -> bool,
-        scope: u64,
-        reason: &str,
-        count: u64,
-    ) {
-        self.each(watchers, scope, u64::MAX, |call, watcher| {
-            if wants(watcher) {
-                call.gather(watcher).recorder.lose(reason, count);
-            }
-        });
-    }
+/// The request counts toward no endpoint.
+pub fn abandon_request(ruby: &Ruby, scope: u64, request: u64) {
+    let mut sampler = lock_in_this_process(ruby);
+    close(&mut sampler, scope, Owner::Request(request), false, 0);
+    sampler.raw().0.raw_labels().forget_request(request);
+}
 
-    /// The raw tables may have been emptied under the calls of a watcher that has stopped; nobody will read those.
-    pub fn settle(&mut self, watchers: &Watchers, raw: &RawStacks) {
-        let open = self.scopes.values_mut().flat_map(|scope| &mut scope.open);
-        let gathered =
-            open.filter(|call| watchers.contains_key(&call.watcher)).filter_map(|call| call.gathered.as_mut());
-        gathered.for_each(|gathered| gathered.recorder.settle(raw));
+/// An open request, and its endpoint as it stands.
+#[derive(Clone, Copy)]
+pub struct Named<'a> {
+    pub scope: u64,
+    pub number: u64,
+    pub endpoint: &'a Arc<str>,
+}
+
+pub fn name_request(request: Named<'_>) {
+    let mut sampler = state::lock();
+    if let Some(call) = sampler.calls().0.scope(request.scope).and_then(|it| it.call(Owner::Request(request.number))) {
+        *call.endpoint() = Some(Arc::clone(request.endpoint));
     }
+    sampler.raw().0.raw_labels().name_request(request.number, request.endpoint);
+}
+
+/// For a fiber that has been collected, perhaps in the middle of a call. Runs inside that collection.
+pub fn forget(scope: u64) {
+    state::lock().calls().0.forget(scope);
+}
+
+fn close(sampler: &mut Sampler, scope: u64, owner: Owner, measured: bool, now: u64) -> Option<(Call, Option<Sums>)> {
+    let (calls, recordings) = sampler.calls();
+    let fiber = calls.scope(scope)?;
+    let (slot, left) = (fiber.slot(), fiber.leave(recordings, owner, measured, now)?);
+    if let Some(slot) = slot.filter(|slot| slot.scope() == scope) {
+        sampler.follow_scope(slot, scope);
+    }
+    Some(left)
+}
+
+fn close_with_profile(
+    ruby: &Ruby,
+    mut sampler: Locked,
+    scope: u64,
+    owner: Owner,
+    now: u64,
+) -> Option<(Option<Sums>, Option<Profile>)> {
+    let slot = sampler.calls().0.scope(scope)?.slot();
+    if let Some(slot) = slot {
+        sampler.catch_up(slot, true, now);
+        if slot.scope() == scope {
+            sampler.drain_feeds_of(slot, scope, Some(now));
+        }
+    }
+    let (call, used) = close(&mut sampler, scope, owner, true, now)?;
+    let measured = slot.zip(used);
+    Some((used, profile_of(ruby, sampler, call, measured, now)))
+}
+
+fn profile_of(
+    ruby: &Ruby,
+    mut sampler: Locked,
+    call: Call,
+    measured: Option<(SlotId, Sums)>,
+    now: u64,
+) -> Option<Profile> {
+    let (watcher, start_monotonic_ns) = (sampler.recordings().get(call.watcher()?)?, call.began_at());
+    let start_unix_ns = clock::unix() - clock::monotonic().saturating_sub(start_monotonic_ns) as i64;
+    let elapsed_ns = now.saturating_sub(start_monotonic_ns);
+    let window = Window { start_monotonic_ns, start_unix_ns: Some(start_unix_ns), duration_ns: Some(elapsed_ns) };
+    let Some((slot, used)) = measured else { return Some(length_alone(window, elapsed_ns)) };
+
+    let cut = call.into_cut(watcher, slot.tid(), used, window)?;
+    let mut profile = naming::finish(ruby, sampler, cut);
+    profile.default_metric = profile.metric_index(Metric::WALL)?;
+    Some(profile)
+}
+
+fn length_alone(window: Window, elapsed_ns: u64) -> Profile {
+    let (metrics, threads) = (vec![Metric::new(Metric::WALL, Metric::NANOSECONDS)], vec![Thread::default()]);
+    let pid = Some(std::process::id());
+    let mut profile = Profile { metrics, threads, samples: Samples::new(1), window, pid, ..Profile::default() };
+    let stack = profile.stacks.synthetic_stack(Function::UNSAMPLED);
+    let key = SampleKey { stack, thread: 0, labels: LabelSetId::EMPTY, state: None };
+    profile.samples.push(Sample { key, time_ns: None, values: &[elapsed_ns as i64] });
+    profile.stats.notes.push(notes::THREAD_NOT_SAMPLED.into());
+    profile
 }

@@ -1,5 +1,6 @@
 //! The garbage collector: its state, and a root that keeps the sampler's objects alive and in place.
 
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
@@ -8,6 +9,7 @@ use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, RHash, RString, Ruby, Value};
 use rb_sys::VALUE;
 
+use super::objects::is_mapped;
 use super::text::frozen_text;
 use super::{Object, contain_on_spare_stack, contain_panic, ruby_in_callback};
 
@@ -90,7 +92,7 @@ impl Totals {
     }
 }
 
-pub(super) fn allocations(ruby: &Ruby) -> Result<u64, Error> {
+pub fn allocations(ruby: &Ruby) -> Result<u64, Error> {
     static KEY: LazyId = LazyId::new("total_allocated_objects");
     ruby.gc_stat(magnus::StaticSymbol::from(LazyId::get_inner_with(&KEY, ruby))).map(|total| total as u64)
 }
@@ -157,6 +159,18 @@ impl Collector {
         Object(unsafe { rb_sys::rb_gc_location(object.raw()) } as usize)
     }
 
+    /// `new_address` for objects that nobody marks. A free that went unreported may have left one in a page that is
+    /// gone, which gives `None`.
+    pub fn follower(&self) -> impl Fn(usize) -> Option<usize> {
+        const SMALLEST_PAGE: usize = 4096;
+        // Asking is a system call, which under the tracer is slow enough to look like a hang.
+        let pages = RefCell::new(foldhash::HashMap::default());
+        move |address| {
+            let is_mapped = *pages.borrow_mut().entry(address / SMALLEST_PAGE).or_insert_with(|| is_mapped(address));
+            is_mapped.then(|| self.new_address(Object(address)).0)
+        }
+    }
+
     /// `GC.start` or `GC.compact`, as opposed to a collection that an allocation caused.
     pub fn was_asked_for(&self) -> bool {
         was_asked_for()
@@ -212,6 +226,21 @@ pub fn install_root<R: Root>(ruby: &Ruby) {
         kind.function.dmark = Some(mark_old::<R>);
         kind.flags = rb_sys::rbimpl_typeddata_flags::RUBY_TYPED_WB_PROTECTED as VALUE;
     });
+}
+
+/// Calls `M::mark` in every collection.
+pub fn install_marker<M: Marker>(_gvl: &Ruby) {
+    unsafe extern "C" fn mark<M: Marker>(_: *mut c_void) {
+        if is_running() {
+            contain_on_spare_stack(|| M::mark(&Collector(())));
+        }
+    }
+    add_root(|kind| kind.function.dmark = Some(mark::<M>));
+}
+
+/// A root that only pins. It may not allocate a Ruby object or call Ruby.
+pub trait Marker {
+    fn mark(collector: &Collector);
 }
 
 fn add_root(describe: impl FnOnce(&mut rb_sys::rb_data_type_t)) {

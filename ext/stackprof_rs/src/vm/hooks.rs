@@ -13,6 +13,8 @@ use super::{Object, contain_on_spare_stack, contain_panic, ruby_in_callback};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(ruby_lt_3_2, allow(dead_code))]
 pub enum GvlEvent {
+    /// From 3.3 on, reported from the thread that makes it.
+    ThreadMade,
     Released,
     /// May be reported from another thread.
     Wanted,
@@ -63,8 +65,8 @@ pub fn install<L: Listener>(_gvl: &Ruby) {
 fn install_gvl_hook<L: Listener>() {
     use rb_sys::{
         RUBY_INTERNAL_THREAD_EVENT_EXITED as EXITED, RUBY_INTERNAL_THREAD_EVENT_READY as READY,
-        RUBY_INTERNAL_THREAD_EVENT_RESUMED as RESUMED, RUBY_INTERNAL_THREAD_EVENT_SUSPENDED as SUSPENDED,
-        rb_internal_thread_event_data_t as EventData,
+        RUBY_INTERNAL_THREAD_EVENT_RESUMED as RESUMED, RUBY_INTERNAL_THREAD_EVENT_STARTED as STARTED,
+        RUBY_INTERNAL_THREAD_EVENT_SUSPENDED as SUSPENDED, rb_internal_thread_event_data_t as EventData,
     };
 
     #[cfg(ruby_gte_3_3)]
@@ -82,6 +84,7 @@ fn install_gvl_hook<L: Listener>() {
             SUSPENDED => GvlEvent::Released,
             READY => GvlEvent::Wanted,
             RESUMED => GvlEvent::Acquired,
+            STARTED => GvlEvent::ThreadMade,
             _ => GvlEvent::ThreadExited,
         };
         contain_panic(|| L::gvl(event, thread_of(data as *const EventData)));
@@ -91,7 +94,7 @@ fn install_gvl_hook<L: Listener>() {
         stackprof_linux::sys::spare_stack::call(report::<L>, event as usize, data as usize);
     }
 
-    let events = SUSPENDED | READY | RESUMED | EXITED;
+    let events = STARTED | SUSPENDED | READY | RESUMED | EXITED;
     // SAFETY: the callback has the signature that Ruby expects, and lives as long as the process.
     unsafe { rb_sys::rb_internal_thread_add_event_hook(Some(on_event::<L>), events, std::ptr::null_mut()) };
 }

@@ -1,6 +1,7 @@
 //! Every `unsafe` call into CRuby, and every difference between its versions.
 
 mod allocations;
+pub mod around;
 mod backtrace;
 #[cfg(ruby_lt_3_3)]
 mod before_3_3;
@@ -10,6 +11,7 @@ pub mod gvl;
 pub mod hooks;
 pub mod objects;
 mod own_stack;
+pub mod plain;
 pub mod postponed;
 pub mod stack;
 mod stopped_walk;
@@ -19,6 +21,7 @@ mod undo;
 pub mod walk;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use allocations::count_allocations;
 pub use backtrace::backtrace;
@@ -29,7 +32,7 @@ pub use own_stack::own_stack;
 use rb_sys::VALUE;
 use stackprof_linux::sys::{own_work, spare_stack};
 pub use stopped_walk::{SeenFrames, StoppedWalker};
-pub use text::{dynamic_symbol, from_ruby_text, with_bytes};
+pub use text::{dynamic_symbol, from_ruby_text, needs_converting, with_bytes};
 pub use undo::unless_returned;
 
 /// Ruby says when a thread releases, wants and gets the GVL.
@@ -41,9 +44,11 @@ pub const HAS_HARMLESS_GC_HOOKS: bool = cfg!(ruby_gte_3_3);
 /// A finished Thread leaves its native thread waiting for a few seconds, for the next `Thread.new`.
 pub const POOLS_THREADS: bool = cfg!(ruby_lt_3_3);
 
-/// A Ruby object as plain bits, for atomics and for threads that are not Ruby's. Whoever keeps one must mark it.
+/// A Ruby object as plain bits, for atomics and for threads that are not Ruby's. Whoever keeps one must mark it. Only
+/// this module can make one, and only from what Ruby gave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Object(pub usize);
+#[repr(transparent)]
+pub struct Object(usize);
 
 impl Object {
     pub const NONE: Self = Self(0);
@@ -53,8 +58,22 @@ impl Object {
         Self::from_raw(value.as_raw())
     }
 
+    /// Keeps immediates, which `pin` passes over. `false` becomes `NONE`.
+    pub fn any(value: Value) -> Self {
+        Self(value.as_raw() as usize)
+    }
+
     fn from_raw(value: VALUE) -> Self {
         if rb_sys::SPECIAL_CONST_P(value) { Self::NONE } else { Self(value as usize) }
+    }
+
+    #[cfg(test)]
+    pub fn made_up(address: usize) -> Self {
+        Self(address)
+    }
+
+    pub fn address(self) -> usize {
+        self.0
     }
 
     fn raw(self) -> VALUE {
@@ -64,6 +83,22 @@ impl Object {
     pub fn value(self, _gvl: &Ruby) -> Value {
         // SAFETY: it came from a `Value` and has been marked since; `NONE` is `false`.
         unsafe { Value::from_raw(self.raw()) }
+    }
+}
+
+pub struct AtomicObject(AtomicUsize);
+
+impl AtomicObject {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub fn get(&self) -> Object {
+        Object(self.0.load(Ordering::Acquire))
+    }
+
+    pub fn set(&self, object: Object) {
+        self.0.store(object.0, Ordering::Release);
     }
 }
 
@@ -109,12 +144,13 @@ pub fn ractor_safe<T>(_gvl: &Ruby, define: impl FnOnce() -> T) -> T {
     result
 }
 
-/// One-time set-up that needs the main Ractor's GVL.
-pub fn prepare(ruby: &Ruby) {
+/// One-time set-up that needs the main Ractor's GVL. `None` if it has been done.
+pub fn prepare(ruby: &Ruby) -> Option<walk::Guard> {
+    let guard = walk::Guard::install()?;
     #[cfg(ruby_lt_3_3)]
     before_3_3::prepare(ruby);
     thread::prepare(ruby);
-    walk::install_guard();
+    Some(guard)
 }
 
 /// Whether this process runs Ruby threads on a shared pool of native ones (`RUBY_MN_THREADS=1`).

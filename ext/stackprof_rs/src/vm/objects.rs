@@ -10,7 +10,7 @@ use magnus::value::LazyId;
 use magnus::{Error, RString, Ruby, Value, prelude::*};
 use rb_sys::{VALUE, rb_trace_arg_t, ruby_value_type};
 
-use super::walk::MAX_FRAMES;
+use super::walk::{MAX_FRAMES, empty_frames};
 use super::{Object, contain_panic, from_ruby_text, ruby_in_callback};
 
 type RawHook = unsafe extern "C" fn(VALUE, *mut rb_trace_arg_t);
@@ -165,7 +165,7 @@ pub fn class_name(ruby: &Ruby, class: Object) -> Option<String> {
 
 /// Buffers for the stack of a thread that is allocating. It is whole then, so the walk needs no guard.
 pub struct AllocationWalker {
-    objects: Box<[usize]>,
+    objects: Box<[Object]>,
     lines: Box<[c_int]>,
     with_lines: bool,
 }
@@ -173,7 +173,7 @@ pub struct AllocationWalker {
 impl AllocationWalker {
     pub fn new() -> Self {
         let with_lines = !super::has_early_yjit();
-        Self { objects: vec![0; MAX_FRAMES].into(), lines: vec![0; MAX_FRAMES].into(), with_lines }
+        Self { objects: empty_frames(), lines: vec![0; MAX_FRAMES].into(), with_lines }
     }
 
     #[inline]
@@ -184,7 +184,7 @@ impl AllocationWalker {
             let depth = rb_sys::rb_profile_frames(0, MAX_FRAMES as c_int, self.objects.as_mut_ptr().cast(), lines);
             // Under YJIT, 3.3 and 3.4 withhold the top line, which may be stale at other moments than this.
             let lacks_line = cfg!(ruby_gte_3_3) && depth > 0 && self.lines[0] == 0;
-            if lacks_line && rb_sys::rb_profile_frame_first_lineno(self.objects[0] as VALUE) != rb_sys::Qnil as VALUE {
+            if lacks_line && rb_sys::rb_profile_frame_first_lineno(self.objects[0].raw()) != rb_sys::Qnil as VALUE {
                 self.lines[0] = rb_sys::rb_sourceline();
             }
             depth.max(0) as usize
@@ -231,7 +231,7 @@ impl HeapMap {
 }
 
 /// Whether reading at `address` is safe: a free that went unreported may have left it in a page that is gone.
-pub fn is_mapped(address: usize) -> bool {
+pub(super) fn is_mapped(address: usize) -> bool {
     let page = address & !(stackprof_linux::sys::process::page_bytes() - 1);
     // SAFETY: the call does not touch the memory.
     unsafe { libc::mincore(page as *mut c_void, 1, &mut 0) == 0 }

@@ -12,12 +12,15 @@ pub fn with_bytes<T>(string: RString, read: impl FnOnce(&[u8]) -> T) -> T {
     read(unsafe { string.as_slice() })
 }
 
+pub fn needs_converting(ruby: &Ruby, string: RString) -> bool {
+    !string.is_utf8_compatible_encoding() && string.enc_get() != ruby.ascii8bit_encindex()
+}
+
 /// UTF-8 from any common encoding. A byte that means nothing is kept, as `\xNN`.
 ///
 /// Ruby's own converters are libraries, and loading one runs Ruby code, where another thread's exception could be lost.
 pub fn from_ruby_text(ruby: &Ruby, string: RString) -> String {
-    let is_as_wanted = string.is_utf8_compatible_encoding() || string.enc_get() == ruby.ascii8bit_encindex();
-    let name = (!is_as_wanted).then(|| RbEncoding::from(string.enc_get()));
+    let name = needs_converting(ruby, string).then(|| RbEncoding::from(string.enc_get()));
     let encoding = name.and_then(|encoding| Encoding::for_label(encoding.name().as_bytes()));
     with_bytes(string, |bytes| {
         let converted = encoding.and_then(|it| it.decode_without_bom_handling_and_without_replacement(bytes));

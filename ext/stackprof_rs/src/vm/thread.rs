@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue, protect};
 use magnus::value::LazyId;
 use magnus::{Error, Fixnum, RArray, RString, Ruby, Value, prelude::*};
+use rb_sys::VALUE;
 use stackprof_linux::Tid;
 use stackprof_linux::sys::{clock, process};
 
@@ -13,13 +14,18 @@ use super::{Object, from_ruby_text};
 /// The fiber-local variable in which `with_labels` keeps the labels.
 pub const LABELS_KEY: &str = "stackprof_rs_labels";
 
+/// The one that holds the number of the request that the fiber works for. Rails copies both to the threads it starts.
+const REQUEST_KEY: &str = "stackprof_rs_request";
+
+const NIL: VALUE = rb_sys::Qnil as VALUE;
+
 static NAME: LazyId = LazyId::new("name");
 static NATIVE_THREAD_ID: LazyId = LazyId::new("native_thread_id");
 static STATUS: LazyId = LazyId::new("status");
-static LABELS_ID: OnceLock<rb_sys::ID> = OnceLock::new();
+static LOCAL_IDS: OnceLock<[rb_sys::ID; 2]> = OnceLock::new();
 
-pub(super) fn prepare(ruby: &Ruby) {
-    LABELS_ID.get_or_init(|| ruby.intern(LABELS_KEY).as_raw());
+pub fn prepare(ruby: &Ruby) {
+    LOCAL_IDS.get_or_init(|| [LABELS_KEY, REQUEST_KEY].map(|key| ruby.intern(key).as_raw()));
 }
 
 pub fn current(ruby: &Ruby) -> Object {
@@ -36,11 +42,33 @@ pub fn wake(_gvl: &Ruby, thread: Object) {
     unsafe { rb_sys::rb_thread_wakeup_alive(thread.raw()) };
 }
 
+fn local(thread: Object, index: usize) -> VALUE {
+    // SAFETY: a table look-up on a live Thread.
+    LOCAL_IDS.get().map_or(NIL, |ids| unsafe { rb_sys::rb_thread_local_aref(thread.raw(), ids[index]) })
+}
+
 /// The labels of the fiber that `thread` is running.
 pub fn labels(_gvl: &Ruby, thread: Object) -> Object {
-    // SAFETY: a table look-up on a live Thread.
-    let read = |&id| Object::from_raw(unsafe { rb_sys::rb_thread_local_aref(thread.raw(), id) });
-    LABELS_ID.get().map_or(Object::NONE, read)
+    Object::from_raw(local(thread, 0))
+}
+
+/// The number of the request that `thread`'s running fiber works for, or 0.
+pub fn request(_gvl: &Ruby, thread: Object) -> u64 {
+    // SAFETY: Ruby returned it.
+    Fixnum::from_value(unsafe { Value::from_raw(local(thread, 1)) }).map_or(0, |number| number.to_i64() as u64)
+}
+
+/// Sets both for the running fiber. Returns false, and sets neither, if the thread is frozen.
+pub fn set_labels_and_request(ruby: &Ruby, labels: Object, request: u64) -> bool {
+    let thread = current(ruby);
+    let Some(ids) = LOCAL_IDS.get().filter(|_| !thread.value(ruby).is_frozen()) else { return false };
+    let labels = if labels == Object::NONE { NIL } else { labels.raw() };
+    let request = if request == 0 { NIL } else { ruby.integer_from_u64(request).as_raw() };
+    for (&id, value) in ids.iter().zip([labels, request]) {
+        // SAFETY: a table update on a live Thread, which raises only for a frozen one.
+        unsafe { rb_sys::rb_thread_local_aset(thread.raw(), id, value) };
+    }
+    true
 }
 
 /// Names without an `@`, which Ruby code cannot see. Fiber-local variables would not do: Rails copies them to threads.

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use stackprof_linux::sys::tick_signal;
 
@@ -20,12 +21,28 @@ struct Target {
 unsafe extern "C" {
     safe fn stackprof_rs_install_guard(on_crash: extern "C" fn());
     safe fn stackprof_rs_guard_is_installed() -> c_int;
-    fn stackprof_rs_walk(target: &Target, limit: c_int, frames: *mut usize, lines: *mut c_int) -> c_int;
+    fn stackprof_rs_walk(target: &Target, limit: c_int, frames: *mut Object, lines: *mut c_int) -> c_int;
     fn stackprof_rs_copy_stack(from: usize, into: *mut u8, limit: usize) -> usize;
 }
 
-pub(super) fn install_guard() {
-    stackprof_rs_install_guard(before_crash_report);
+/// The right to use the one handler of faults, which serves one walk at a time. A process has only one.
+pub struct Guard(());
+
+impl Guard {
+    /// `None` after the first call.
+    pub(super) fn install() -> Option<Self> {
+        static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+        (!IS_INSTALLED.swap(true, Ordering::Relaxed)).then(|| {
+            stackprof_rs_install_guard(before_crash_report);
+            Self(())
+        })
+    }
+
+    /// Copies as much of the machine's stack as can be read.
+    pub fn copy_stack(&mut self, from: u64, into: &mut [u8]) -> usize {
+        // SAFETY: `into` is valid for writing, and faults are caught in C.
+        unsafe { stackprof_rs_copy_stack(from as usize, into.as_mut_ptr(), into.len()) }
+    }
 }
 
 /// Ruby's report nearly fills the signal stack. A tick that did not fit would end the process before the report did.
@@ -37,12 +54,6 @@ extern "C" fn before_crash_report() {
 /// Only a stack that is known to be whole may then be walked.
 pub fn is_guarded() -> bool {
     stackprof_rs_guard_is_installed() != 0
-}
-
-/// Copies as much of the machine's stack as can be read. It uses the guard, so it needs the lock that walks do.
-pub fn copy_stack(from: u64, into: &mut [u8]) -> usize {
-    // SAFETY: `into` is valid for writing, and faults are caught in C.
-    unsafe { stackprof_rs_copy_stack(from as usize, into.as_mut_ptr(), into.len()) }
 }
 
 /// Tells which library or program holds the VM.
@@ -63,13 +74,37 @@ pub struct Fault;
 /// A stack, leaf first. A line is 0 where it is not known.
 #[derive(Clone, Copy)]
 pub struct Frames<'a> {
-    pub objects: &'a [usize],
+    pub objects: &'a [Object],
     pub lines: &'a [c_int],
 }
 
-/// Buffers for one stack. The guard serves one walk at a time, so every `Walker` must be behind the same lock.
+impl Frames<'_> {
+    /// How many frames, from the root on, are the same in both.
+    #[inline]
+    pub fn shared_root(self, other: Frames<'_>) -> usize {
+        shared_end(self.objects, other.objects).min(shared_end(self.lines, other.lines))
+    }
+}
+
+/// Compares many at a time, because an exact count of allocations does this for every object.
+fn shared_end<T: PartialEq>(new: &[T], old: &[T]) -> usize {
+    const AT_A_TIME: usize = 8;
+    let chunks = new.rchunks_exact(AT_A_TIME).zip(old.rchunks_exact(AT_A_TIME));
+    let same = |(new, old): &(&[T], &[T])| new.iter().zip(*old).fold(true, |same, (new, old)| same & (new == old));
+    let whole = AT_A_TIME * chunks.take_while(same).count();
+    let rest = new[..new.len() - whole].iter().rev().zip(old[..old.len() - whole].iter().rev());
+    whole + rest.take_while(|(new, old)| new == old).count()
+}
+
+/// Room for the deepest stack. Its pages cost nothing until a walk reaches them.
+pub(super) fn empty_frames() -> Box<[Object]> {
+    // SAFETY: an `Object` is a transparent `usize`, and 0 is `NONE`.
+    unsafe { Box::from_raw(Box::into_raw(vec![0_usize; MAX_FRAMES].into_boxed_slice()) as *mut [Object]) }
+}
+
+/// Buffers for one stack.
 pub struct Walker {
-    objects: Box<[usize]>,
+    objects: Box<[Object]>,
     lines: Box<[c_int]>,
     depth: usize,
     with_lines: bool,
@@ -78,11 +113,11 @@ pub struct Walker {
 impl Walker {
     pub fn new() -> Self {
         let with_lines = !super::has_early_yjit();
-        Self { objects: vec![0; MAX_FRAMES].into(), lines: vec![0; MAX_FRAMES].into(), depth: 0, with_lines }
+        Self { objects: empty_frames(), lines: vec![0; MAX_FRAMES].into(), depth: 0, with_lines }
     }
 
     /// Walks `thread`, or the calling thread. No other thread may be collecting garbage.
-    pub fn walk(&mut self, thread: Option<Object>) -> Result<(), Fault> {
+    pub fn walk(&mut self, _: &mut Guard, thread: Option<Object>) -> Result<(), Fault> {
         self.depth = 0;
         let target = match thread {
             None => Target { thread: 0, own_context: null_mut(), target_context: null_mut() },

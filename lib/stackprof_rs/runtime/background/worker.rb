@@ -9,8 +9,7 @@ module StackprofRs
     # One process's tasks, and the thread that runs them. There is no Mutex here, for trap handlers: each change to
     # the list of tasks is one call, which the GVL makes atomic.
     class Worker
-      def initialize(&on_end)
-        @on_end = on_end
+      def initialize
         @tasks = []
         @running = nil
         @changed = false
@@ -18,8 +17,6 @@ module StackprofRs
       end
 
       def inherited? = @thread.inherited?
-
-      def busy? = !@tasks.empty?
 
       def runs?(task) = @tasks.include?(task) && @thread.alive?
 
@@ -42,6 +39,8 @@ module StackprofRs
       end
 
       private
+
+      def busy? = !@tasks.empty?
 
       def replan
         @changed = true
@@ -68,7 +67,6 @@ module StackprofRs
       # Tasks remain if the thread was killed, or if one came just as it was ending. At exit, Ruby marks the main
       # thread as dead before it kills the others.
       def ended
-        @on_end.call
         @thread.start if busy? && Thread.main.alive?
       end
     end

@@ -82,7 +82,7 @@ module StackprofRs
           return #{call} unless __watch_scope#{" && SITE.uses[0].for?(self)" if use.inherited?}
           begin
             begin
-              Native.enter(__watch_scope, #{use.terms.id})
+              Native.enter(__watch_scope, #{use.terms.id}, #{use.terms.slower_than_ns})
               #{call}
             ensure
               __watch_slow = #{leave}

@@ -1,17 +1,14 @@
 //! Keeps the live objects' addresses true as Ruby frees and moves objects. Runs inside collections.
 
-use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
-
-use super::super::slots::Word;
-use super::super::state::{self, Sampler};
+use crate::sampler::capture::flags::Word;
+use crate::sampler::recordings::Recordings;
+use crate::sampler::state::{self, Sampler};
 use crate::vm::gc::Collector;
-use crate::vm::{Object, objects, stack};
+use crate::vm::stack;
 
-const SMALLEST_PAGE: usize = 4096;
 const MARKS: usize = 1 << 20;
 const FEWEST_MARKS_BEFORE_CLEANING: u64 = 1 << 15;
 
@@ -24,10 +21,10 @@ fn mark_of(address: usize) -> &'static AtomicBool {
     &MAY_BE_FOLLOWED[(address >> 5) % MARKS]
 }
 
-pub fn begin(sampler: &mut Sampler, address: usize) {
+pub fn begin(recordings: &mut Recordings, address: usize) {
     mark_of(address).store(true, Relaxed);
     match MARKS_UNTIL_CLEANING.get() {
-        0 => mark_afresh(sampler),
+        0 => mark_afresh(recordings),
         left => MARKS_UNTIL_CLEANING.set(left - 1),
     }
 }
@@ -35,24 +32,20 @@ pub fn begin(sampler: &mut Sampler, address: usize) {
 #[inline]
 pub fn forget(address: usize) {
     if mark_of(address).load(Relaxed) {
-        stack::on_spare(|| state::lock().live_objects().for_each(|live| live.remove(address)));
+        stack::on_spare(|| state::lock().recordings().live_objects().for_each(|live| live.remove(address)));
     }
 }
 
-fn mark_afresh(sampler: &mut Sampler) {
+fn mark_afresh(recordings: &mut Recordings) {
     MAY_BE_FOLLOWED.iter().for_each(|mark| mark.store(false, Relaxed));
-    let addresses = sampler.live_objects().flat_map(|live| live.addresses());
+    let addresses = recordings.live_objects().flat_map(|live| live.addresses());
     let count = addresses.map(|address| mark_of(address).store(true, Relaxed)).fold(0, |count, ()| count + 1);
     MARKS_UNTIL_CLEANING.set(FEWEST_MARKS_BEFORE_CLEANING.max(count));
 }
 
 pub fn follow_moves(sampler: &mut Sampler, collector: &Collector) {
-    // Asking is a system call, which under the tracer is slow enough to look like a hang.
-    let pages = RefCell::new(HashMap::default());
-    let is_mapped =
-        |address| *pages.borrow_mut().entry(address / SMALLEST_PAGE).or_insert_with(|| objects::is_mapped(address));
-    let new_address = |address| is_mapped(address).then(|| collector.new_address(Object(address)).0);
-    if sampler.live_objects().map(|live| live.follow_moves(new_address)).fold(false, |_, ()| true) {
-        mark_afresh(sampler);
+    let (recordings, new_address) = (sampler.recordings(), collector.follower());
+    if recordings.live_objects().map(|live| live.follow_moves(&new_address)).fold(false, |_, ()| true) {
+        mark_afresh(recordings);
     }
 }

@@ -1,16 +1,19 @@
 //! Which of the objects that the hook sees become samples. Runs in the allocation hook.
 
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
 use magnus::Ruby;
-use stackprof_linux::sys::clock;
 use stackprof_profile::model::SampleKey;
 
-use super::super::flags::Flag;
-use super::super::slots::{SlotId, Word};
-use super::super::state::{self, Sampler};
-use super::{Counting, Wanted, followed, switching, windows};
+use super::{followed, windows};
+use crate::platform::clock;
+use crate::sampler::capture::SlotId;
+use crate::sampler::capture::flags::{FORKED_FROM, UNOBSERVED, Word};
+use crate::sampler::recordings::{Counting, Wanted};
+use crate::sampler::state::{self, Sampler};
+use crate::vm::gc;
 use crate::vm::objects::{AllocationWalker, NewObject};
 use crate::vm::stack::{self, Room};
-use crate::vm::{Object, gc};
 
 /// About this many frames are walked in a second, however fast the program allocates.
 const FRAMES_A_SECOND: u64 = 1 << 16;
@@ -26,7 +29,12 @@ const OBJECTS_BETWEEN_REVIEWS: u64 = 1 << 14;
 
 /// Objects to pass over before the next sample.
 static TO_SKIP: Word = Word::new();
-static UNOBSERVED: Flag = Flag::new();
+static PICKER: LazyLock<Mutex<Picker>> = LazyLock::new(Mutex::default);
+
+/// Takes the locked sampler, as proof that no fork is under way.
+pub fn picker(_: &Sampler) -> MutexGuard<'static, Picker> {
+    PICKER.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Default)]
 pub struct Picker {
@@ -38,30 +46,23 @@ pub struct Picker {
     lately: u64,
     halved_at: u64,
     /// Windows may take over, so the hook's cost must be looked at now and then.
-    pub is_reviewed: bool,
+    is_reviewed: bool,
     since_review: u64,
     random: Option<fastrand::Rng>,
     /// The weight of the samples from windows that has yet to be scaled.
-    pub provisional: u64,
+    provisional: u64,
 }
 
-/// The profiler's own objects are no part of a profile. `work` must not let another thread run.
-pub fn unobserved<T>(work: impl FnOnce() -> T) -> T {
-    let before = UNOBSERVED.get();
-    UNOBSERVED.set(true);
-    let result = work();
-    UNOBSERVED.set(before);
-    result
-}
-
+/// Returns whether it is time to look at what the hook costs.
 #[inline]
-pub fn offer(ruby: &Ruby, object: NewObject) {
+pub fn offer(ruby: &Ruby, object: NewObject) -> bool {
     match TO_SKIP.get() {
         _ if UNOBSERVED.get() => {}
-        0 if stack::has(ruby, Room::ForHook) => sample(ruby, object),
+        0 if stack::has(ruby, Room::ForHook) => return sample(ruby, object),
         0 => {}
         left => TO_SKIP.set(left - 1),
     }
+    false
 }
 
 impl Picker {
@@ -70,10 +71,15 @@ impl Picker {
     }
 
     /// A recording that has just begun may be a short one, so it starts with every object.
-    pub fn configure(&mut self, wanted: Wanted, walker: Option<AllocationWalker>) {
+    pub fn configure(&mut self, wanted: Wanted, walker: Option<AllocationWalker>, is_reviewed: bool) {
+        self.is_reviewed = is_reviewed;
         (self.wanted, self.lately, self.halved_at) = (wanted, 0, clock::monotonic());
         self.walker = self.walker.take().or(walker);
         self.skip_none();
+    }
+
+    pub fn provisional(&mut self) -> &mut u64 {
+        &mut self.provisional
     }
 
     /// Drops what was passed over since the last sample, or the next would stand for objects of another period.
@@ -100,41 +106,49 @@ impl Picker {
         let mean = (self.lately * (depth as u64 + FIXED_COST) / budget).min(1 << 24);
         self.skipped = self.random.get_or_insert_with(|| fastrand::Rng::with_seed(now)).u64(..=2 * mean);
         TO_SKIP.set(self.skipped);
+    }
 
+    fn is_review_due(&mut self, weight: u64) -> bool {
         self.since_review += weight;
-        if self.since_review >= OBJECTS_BETWEEN_REVIEWS && self.is_reviewed && !windows::are_in_use() {
+        let is_due = self.since_review >= OBJECTS_BETWEEN_REVIEWS && self.is_reviewed && !windows::are_in_use();
+        if is_due {
             self.since_review = 0;
-            switching::ask_for_review();
         }
+        is_due
     }
 }
 
 #[inline(never)]
-fn sample(ruby: &Ruby, object: NewObject) {
+fn sample(ruby: &Ruby, object: NewObject) -> bool {
     let began = windows::is_open().then(clock::monotonic);
+    if FORKED_FROM.get() != 0 {
+        return false;
+    }
     let mut sampler = state::lock();
-    let Sampler { picker, raw, subscriptions, forked_from: None, .. } = &mut *sampler else { return };
+    let mut picker = picker(&sampler);
+    let (raw, recordings) = sampler.raw();
     let (weight, mut depth, mut is_followed) = (picker.skipped + 1, 0, false);
     if let Some((slot, walker)) = SlotId::own().zip(picker.walker.as_mut()) {
         let frames = walker.walk(ruby);
         depth = frames.objects.len();
-        let (stack, labels) = raw.intern_allocation(frames, Object(slot.labels.get() as usize), object.class());
-        for subscription in subscriptions.values_mut().filter(|s| s.options.memory.anything()) {
-            let Some(thread) = subscription.row_of(slot.tid()) else { continue };
+        let (stack, labels) = raw.intern_allocation(frames, slot.labels_for_sample(), object.class());
+        for recording in recordings.all().filter(|recording| recording.options().memory.anything()) {
+            let Some(thread) = recording.row_of(slot.tid()) else { continue };
             let key = SampleKey { stack, thread, labels, state: None };
-            if subscription.options.memory.allocations != Counting::Off {
-                subscription.recorder.allocations().add(key, weight, began.is_some());
+            if recording.options().memory.allocations != Counting::Off {
+                recording.recorder().allocations().add(key, weight, began.is_some());
             }
-            if let Some(live) = &mut subscription.ledger.live {
+            if let Some(live) = recording.ledger().live() {
                 is_followed |= live.add(object.address(), key, weight as u32, gc::count());
             }
         }
     } else if began.is_none() {
         // A thread that is starting, or that cannot be sampled.
-        let counting = subscriptions.values_mut().filter(|s| s.counts_all_allocations());
-        counting.for_each(|subscription| subscription.recorder.allocations().unsampled += weight);
+        let counting = recordings.all().filter(|recording| recording.counts_all_allocations());
+        counting.for_each(|recording| recording.recorder().allocations().unsampled += weight);
     }
-    if picker.wanted.allocations != Counting::Exact {
+    let is_estimate = picker.wanted.allocations != Counting::Exact;
+    if is_estimate {
         picker.plan_next(weight, depth);
     }
     if let Some(began) = began {
@@ -142,6 +156,7 @@ fn sample(ruby: &Ruby, object: NewObject) {
         windows::extend(clock::monotonic() - began);
     }
     if is_followed {
-        followed::begin(&mut sampler, object.address());
+        followed::begin(recordings, object.address());
     }
+    is_estimate && picker.is_review_due(weight)
 }

@@ -3,16 +3,17 @@
 //! The allocation hook costs by the object. So it stays on while the program allocates slowly, and is on only in
 //! windows while it allocates fast. Each run of windows is scaled to the objects that Ruby counted meanwhile.
 
-use magnus::Ruby;
-use stackprof_linux::sys::clock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use super::super::flags::Flag;
-use super::super::notes;
-use super::super::slots::Word;
-use super::super::state::{self, Sampler};
-use super::super::subscription::Phase;
-use super::{Counting, Hooks, Ledger, Wanted, windows};
-use crate::vm::objects::{self, AllocationWalker, NewObject};
+use magnus::Ruby;
+
+use super::picking::{self, picker};
+use super::{followed, windows};
+use crate::platform::clock;
+use crate::sampler::capture::flags::{FORKED_FROM, Flag, Word};
+use crate::sampler::recordings::{Counting, Phase, Wanted, notes};
+use crate::sampler::state::{self, Sampler};
+use crate::vm::objects::{self, AllocationWalker, NewObject, Observer};
 use crate::vm::{self, postponed};
 
 /// A program may make one object for each so much CPU time with the hook left on. Credit is counted in objects.
@@ -70,7 +71,7 @@ impl Reading {
 }
 
 #[derive(Default)]
-pub struct Switch {
+struct Switch {
     mode: Mode,
     wanted: Wanted,
     may_use_windows: bool,
@@ -85,7 +86,30 @@ pub struct Switch {
     seen_at_collection: u64,
 }
 
-pub(super) fn set_allocation_hook(ruby: &Ruby, wanted: bool) {
+static SWITCH: LazyLock<Mutex<Switch>> = LazyLock::new(Mutex::default);
+
+/// Takes the locked sampler, as proof that no fork is under way.
+fn switch(_: &Sampler) -> MutexGuard<'static, Switch> {
+    SWITCH.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Hooks;
+
+impl Observer for Hooks {
+    #[inline]
+    fn allocated(ruby: &Ruby, object: NewObject) {
+        if admits(ruby, object) && windows::admits(ruby, set_allocation_hook) && picking::offer(ruby, object) {
+            ask_for_review();
+        }
+    }
+
+    #[inline]
+    fn freed(address: usize) {
+        followed::forget(address);
+    }
+}
+
+fn set_allocation_hook(ruby: &Ruby, wanted: bool) {
     if ALLOCATION_HOOK.get() != wanted && !(wanted && objects::ractors_forbid_hooks()) {
         ALLOCATION_HOOK.set(wanted);
         objects::watch_allocations::<Hooks>(ruby, wanted);
@@ -101,13 +125,13 @@ fn set_free_hook(ruby: &Ruby, wanted: bool) {
 
 /// From the allocation hook. A Ractor is seen here before it runs, which is in time to take the hooks out of its way.
 #[inline]
-pub(super) fn admits(ruby: &Ruby, object: NewObject) -> bool {
+fn admits(ruby: &Ruby, object: NewObject) -> bool {
     if objects::HOOKS_RUN_IN_ALL_RACTORS && !vm::thread::is_in_claimed_ractor(ruby) {
         return false;
     }
     SEEN.set(SEEN.get() + 1);
     if object.is_ractor() {
-        vm::stack::on_spare(|| state::lock().abandon_heaps(notes::HEAP_ENDED_BY_RACTOR));
+        vm::stack::on_spare(|| abandon_heaps(&mut state::lock(), notes::HEAP_ENDED_BY_RACTOR));
         set_free_hook(ruby, false);
         if objects::hooks_crash_ractors() {
             set_allocation_hook(ruby, false);
@@ -124,7 +148,7 @@ fn ask_for_check() {
 }
 
 /// From the hook, while it stays on.
-pub(super) fn ask_for_review() {
+fn ask_for_review() {
     if SEEN_WHEN_ASKED.get() == 0 {
         SEEN_WHEN_ASKED.set(SEEN.get());
     }
@@ -139,51 +163,47 @@ pub fn expect_ractors() {
     MADE_RACTOR.set(true);
 }
 
-impl Sampler {
-    fn wanted_of_memory(&mut self) -> Wanted {
-        let running = self.subscriptions.values().filter(|s| s.phase == Phase::Running);
-        let allocations = running.map(|s| s.options.memory.allocations).max().unwrap_or_default();
-        Wanted { allocations, heap: self.live_objects().next().is_some() }
-    }
+fn wanted_now(sampler: &mut Sampler) -> Wanted {
+    let recordings = sampler.recordings();
+    let running = recordings.active().filter(|recording| recording.phase() == Phase::Running);
+    let allocations = running.map(|recording| recording.options().memory.allocations).max().unwrap_or_default();
+    Wanted { allocations, heap: recordings.live_objects().next().is_some() }
+}
 
-    /// Frees may go unreported from now on, so no address can be trusted.
-    fn abandon_heaps(&mut self, note: &'static str) {
-        for subscription in self.subscriptions.values_mut().filter(|s| s.ledger.live.is_some()) {
-            subscription.ledger = Ledger { note: Some(note), ..Ledger::default() };
-        }
-    }
-
-    /// Accounts for every object since the last call. Returns false if the hook has missed some.
-    fn close_books(&mut self, now: Reading) -> bool {
-        let since = std::mem::replace(&mut self.switch.closed, now);
-        let allocated = now.allocated.saturating_sub(since.allocated);
-        let unseen = allocated.saturating_sub(now.seen - since.seen);
-        let (mode, sampled) = (self.switch.mode, std::mem::take(&mut self.picker.provisional));
-        let is_whole = mode != Mode::StayingOn || unseen <= TOLERATED_UNSEEN;
-        self.switch.windows_in_run = 0;
-        if !is_whole {
-            self.abandon_heaps(notes::HEAP_ENDED_BY_SILENCE);
-        }
-        let is_forbidden = objects::ractors_forbid_hooks();
-        for subscription in self.active().filter(|s| s.options.memory.allocations != Counting::Off) {
-            if !is_whole || is_forbidden {
-                let note = if is_forbidden { notes::ALLOCATIONS_ENDED } else { notes::ALLOCATIONS_UNSEEN };
-                subscription.recorder.note(note);
-            }
-            let unsampled = match mode {
-                Mode::Windows if sampled == 0 => allocated,
-                Mode::StayingOn if !is_whole => unseen,
-                _ => 0,
-            };
-            let counts_all = subscription.counts_all_allocations();
-            subscription.recorder.allocations().confirm(allocated as f64 / sampled.max(1) as f64);
-            subscription.recorder.allocations().unsampled += if counts_all { unsampled } else { 0 };
-        }
-        is_whole
-    }
+fn abandon_heaps(sampler: &mut Sampler, note: &'static str) {
+    sampler.recordings().all().for_each(|recording| recording.ledger().abandon(note));
 }
 
 impl Switch {
+    /// Accounts for every object since the last call. Returns false if the hook has missed some.
+    fn close_books(&mut self, sampler: &mut Sampler, now: Reading) -> bool {
+        let since = std::mem::replace(&mut self.closed, now);
+        let allocated = now.allocated.saturating_sub(since.allocated);
+        let unseen = allocated.saturating_sub(now.seen - since.seen);
+        let sampled = std::mem::take(picker(sampler).provisional());
+        let is_whole = self.mode != Mode::StayingOn || unseen <= TOLERATED_UNSEEN;
+        self.windows_in_run = 0;
+        if !is_whole {
+            abandon_heaps(sampler, notes::HEAP_ENDED_BY_SILENCE);
+        }
+        let is_forbidden = objects::ractors_forbid_hooks();
+        let unsampled = match self.mode {
+            Mode::Windows if sampled == 0 => allocated,
+            Mode::StayingOn if !is_whole => unseen,
+            _ => 0,
+        };
+        for recording in sampler.recordings().active_mut().filter(|it| it.options().memory.allocations != Counting::Off)
+        {
+            let (counts_all, recorder) = (recording.counts_all_allocations(), recording.recorder());
+            if !is_whole || is_forbidden {
+                recorder.note(if is_forbidden { notes::ALLOCATIONS_ENDED } else { notes::ALLOCATIONS_UNSEEN });
+            }
+            recorder.allocations().confirm(allocated as f64 / sampled.max(1) as f64);
+            recorder.allocations().unsampled += if counts_all { unsampled } else { 0 };
+        }
+        is_whole
+    }
+
     /// Returns the mode that the credit allows.
     fn reckon(&mut self, now: Reading) -> Mode {
         let since = std::mem::replace(&mut self.reckoned, now);
@@ -211,8 +231,8 @@ pub fn close_books(ruby: &Ruby) {
     }
     let now = Reading::now(ruby);
     let mut sampler = state::lock();
-    sampler.picker.skip_none();
-    let is_whole = sampler.close_books(now);
+    picker(&sampler).skip_none();
+    let is_whole = switch(&sampler).close_books(&mut sampler, now);
     drop(sampler);
     if !is_whole {
         // Ruby turns all such hooks off when it collects a Ractor. Adding one again turns them on.
@@ -225,7 +245,7 @@ pub fn close_books(ruby: &Ruby) {
 pub fn reconfigure(ruby: &Ruby) {
     let mut sampler = state::lock();
     // A recording of time alone, which may come with every request, changes nothing here.
-    if sampler.wanted_of_memory() != sampler.switch.wanted {
+    if wanted_now(&mut sampler) != switch(&sampler).wanted {
         drop(sampler);
         start_over(ruby);
     }
@@ -235,7 +255,7 @@ pub fn reconfigure(ruby: &Ruby) {
 pub fn start_over(ruby: &Ruby) {
     let (wanted, needs_walker, has_early_yjit) = {
         let mut sampler = state::lock();
-        (sampler.wanted_of_memory(), sampler.picker.needs_walker(), sampler.has_early_yjit)
+        (wanted_now(&mut sampler), picker(&sampler).needs_walker(), sampler.has_early_yjit())
     };
     close_books(ruby);
     // The first reading makes Ruby's symbols for `GC.stat`, which the hook must not see.
@@ -243,10 +263,10 @@ pub fn start_over(ruby: &Ruby) {
     // Ruby's count takes in other Ractors, and early YJIT may drop its code whenever a hook changes.
     let may_use_windows =
         wanted == Wanted { allocations: Counting::Estimated, heap: false } && !MADE_RACTOR.get() && !has_early_yjit;
-    windows::close(ruby);
+    windows::close(ruby, set_allocation_hook);
     if may_use_windows {
         set_allocation_hook(ruby, false);
-        windows::calibrate(ruby);
+        windows::calibrate(ruby, set_allocation_hook);
     }
     let walker = (needs_walker && wanted.anything()).then(AllocationWalker::new);
     set_free_hook(ruby, wanted.heap);
@@ -255,11 +275,11 @@ pub fn start_over(ruby: &Ruby) {
     IN_USE.set(wanted.anything());
 
     let (now, mode) = (Reading::now(ruby), if wanted.anything() { Mode::StayingOn } else { Mode::Off });
-    let mut sampler = state::lock();
-    sampler.picker.configure(wanted, walker);
-    sampler.picker.is_reviewed = may_use_windows;
+    let sampler = state::lock();
+    picker(&sampler).configure(wanted, walker, may_use_windows);
     let (credit, period_ns, closed, reckoned) = (FIRST_CREDIT, SHORTEST_PERIOD_NS, now, now);
-    sampler.switch = Switch { mode, wanted, may_use_windows, credit, closed, reckoned, period_ns, ..Switch::default() };
+    *switch(&sampler) =
+        Switch { mode, wanted, may_use_windows, credit, closed, reckoned, period_ns, ..Switch::default() };
 }
 
 /// From the postponed job.
@@ -268,7 +288,7 @@ pub fn at_safe_point(ruby: &Ruby) {
         return;
     }
     let began = clock::monotonic();
-    let asked_at = windows::at_check(ruby, began);
+    let asked_at = windows::at_check(ruby, set_allocation_hook, began);
     if CHECK_WANTED.take() {
         return start_over(ruby);
     }
@@ -277,43 +297,45 @@ pub fn at_safe_point(ruby: &Ruby) {
     }
     let (own_cpu_ns, now) = (clock::thread_cpu(0).unwrap_or(0), Reading::now(ruby));
     let mut sampler = state::lock();
-    let (before, mode) = (sampler.switch.mode, sampler.switch.reckon(now));
-    let run_is_over = sampler.switch.windows_in_run >= WINDOWS_PER_RUN && sampler.picker.provisional > 0;
+    let mut state = switch(&sampler);
+    let (before, mode) = (state.mode, state.reckon(now));
+    let run_is_over = state.windows_in_run >= WINDOWS_PER_RUN && *picker(&sampler).provisional() > 0;
     if mode != before || run_is_over {
-        sampler.close_books(now);
+        state.close_books(&mut sampler, now);
     }
     if mode != before {
-        sampler.picker.change_pace(mode == Mode::Windows);
+        picker(&sampler).change_pace(mode == Mode::Windows);
     }
-    sampler.switch.mode = mode;
-    windows::set_period(if mode == Mode::Windows { sampler.switch.period_ns } else { 0 });
-    drop(sampler);
+    state.mode = mode;
+    windows::set_period(if mode == Mode::Windows { state.period_ns } else { 0 });
+    drop((state, sampler));
 
     if mode != before {
-        windows::close(ruby);
+        windows::close(ruby, set_allocation_hook);
         set_allocation_hook(ruby, mode == Mode::StayingOn);
     } else if mode == Mode::Windows
-        && asked_at.is_some_and(|at| windows::open(ruby, began.saturating_sub(at), own_cpu_ns))
+        && asked_at.is_some_and(|at| windows::open(ruby, set_allocation_hook, began.saturating_sub(at), own_cpu_ns))
     {
-        state::lock().switch.windows_in_run += 1;
+        switch(&state::lock()).windows_in_run += 1;
     }
 }
 
 /// From marking. Notices a hook that has gone silent, or that no recording wants any more.
 pub fn on_collection(sampler: &mut Sampler, was_asked_for: bool) {
-    if !IN_USE.get() || sampler.forked_from.is_some() {
+    if !IN_USE.get() || FORKED_FROM.get() != 0 {
         return;
     }
-    let is_silent = std::mem::replace(&mut sampler.switch.seen_at_collection, SEEN.get()) == SEEN.get();
-    let should_hear = sampler.switch.mode == Mode::StayingOn && ALLOCATION_HOOK.get() && !was_asked_for;
-    if (is_silent && should_hear) || sampler.wanted_of_memory() != sampler.switch.wanted {
+    let mut state = switch(sampler);
+    let is_silent = std::mem::replace(&mut state.seen_at_collection, SEEN.get()) == SEEN.get();
+    let should_hear = state.mode == Mode::StayingOn && ALLOCATION_HOOK.get() && !was_asked_for;
+    if (is_silent && should_hear) || wanted_now(sampler) != state.wanted {
         ask_for_check();
     }
 }
 
 /// The child's recordings are empty, and its count begins now.
 pub fn after_fork(sampler: &mut Sampler) {
-    (sampler.switch.mode, sampler.picker.provisional) = (Mode::Off, 0);
+    (switch(sampler).mode, *picker(sampler).provisional()) = (Mode::Off, 0);
     if IN_USE.get() {
         ask_for_check();
     }

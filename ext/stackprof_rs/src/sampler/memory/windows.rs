@@ -1,6 +1,6 @@
 //! Short windows in which the allocation hook is on, at random moments.
 //!
-//! The watchdog asks for the postponed job, which opens one. Two things keep every object's chance the same:
+//! The worker asks for the postponed job, which opens one. Two things keep every object's chance the same:
 //!
 //! - A window is fixed in the program's own time, so it is lengthened by what the hook costs. A window of so many
 //!   objects would favour slow allocators.
@@ -8,12 +8,10 @@
 //!   one either: the stretch between two checks is seen whole if it begins in a window, and otherwise not at all.
 
 use magnus::Ruby;
-use stackprof_linux::sys::clock;
 
-use super::super::flags::Flag;
-use super::super::ring::WAKEUP;
-use super::super::slots::{self, Word};
-use super::{switching, unobserved};
+use crate::platform::clock;
+use crate::sampler::capture::flags::{Flag, WAKEUP, Word, unobserved};
+use crate::sampler::capture::own_tid;
 use crate::vm::{objects, postponed};
 
 /// The hook is on for one part in this many of the time.
@@ -26,9 +24,9 @@ const JOB_TO_HOOK_COST: u64 = 3;
 
 /// The mean time between windows, or 0 while there are to be none.
 static PERIOD_NS: Word = Word::new();
-/// When the watchdog asked for a window that has not opened yet.
+/// When the worker asked for a window that has not opened yet.
 static ASKED_AT: Word = Word::new();
-/// The thread that last ran the job, and its CPU clock when the watchdog asked.
+/// The thread that last ran the job, and its CPU clock when the worker asked.
 static LAST_THREAD: Word = Word::new();
 static CPU_WHEN_ASKED: Word = Word::new();
 /// A whole period went by without an interrupt check.
@@ -43,7 +41,10 @@ static OBJECTS: Word = Word::new();
 static IN_ONE_STRETCH: Flag = Flag::new();
 static HOOK_COST_NS: Word = Word::new();
 
-/// The watchdog's sleep, during which it asks for windows.
+/// Turns the allocation hook on or off.
+pub type SetHook = fn(&Ruby, bool);
+
+/// The worker's sleep, during which it asks for windows.
 pub fn sleep(ticket: u32, pause_ns: u64) {
     let mut now = clock::monotonic();
     let until = now.saturating_add(pause_ns);
@@ -87,7 +88,7 @@ pub fn extend(ns: u64) {
 
 /// Whether the object that is being made counts. All do while the hook is on for good.
 #[inline]
-pub fn admits(ruby: &Ruby) -> bool {
+pub fn admits(ruby: &Ruby, set_hook: SetHook) -> bool {
     if !is_open() {
         return true;
     }
@@ -97,7 +98,7 @@ pub fn admits(ruby: &Ruby) -> bool {
     extend(HOOK_COST_NS.get());
     let is_over = now > CLOSES_AT.get();
     if is_over && !is_dense && !IN_ONE_STRETCH.get() {
-        close(ruby);
+        close(ruby, set_hook);
         return false;
     }
     OBJECTS.set(OBJECTS.get() + 1);
@@ -109,30 +110,30 @@ pub fn admits(ruby: &Ruby) -> bool {
     true
 }
 
-pub fn close(ruby: &Ruby) {
+pub fn close(ruby: &Ruby, set_hook: SetHook) {
     if CLOSES_AT.replace(0) != 0 {
-        switching::set_allocation_hook(ruby, false);
+        set_hook(ruby, false);
     }
 }
 
 /// From the postponed job. Closes a window whose time is over, and says when the next was asked for, if it was.
-pub fn at_check(ruby: &Ruby, now: u64) -> Option<u64> {
+pub fn at_check(ruby: &Ruby, set_hook: SetHook, now: u64) -> Option<u64> {
     IN_ONE_STRETCH.set(false);
     if now > CLOSES_AT.get() {
-        close(ruby);
+        close(ruby, set_hook);
     }
     Some(ASKED_AT.get()).filter(|&at| at != 0).inspect(|_| ASKED_AT.set(0))
 }
 
 /// Returns false if the window's time is already over.
-pub fn open(ruby: &Ruby, late_ns: u64, cpu_ns: u64) -> bool {
+pub fn open(ruby: &Ruby, set_hook: SetHook, late_ns: u64, cpu_ns: u64) -> bool {
     // Time without a CPU is not the program's own, or a busy machine would leave few windows.
-    let tid = slots::own_tid() as u64;
+    let tid = own_tid() as u64;
     let is_same_thread = LAST_THREAD.replace(tid) == tid;
     let ran_ns = cpu_ns.checked_sub(CPU_WHEN_ASKED.get()).filter(|_| is_same_thread);
     let late_ns = late_ns.min(ran_ns.unwrap_or(u64::MAX));
     let Some(left_ns) = (PERIOD_NS.get() / PERIOD_TO_WINDOW).checked_sub(late_ns) else { return false };
-    switching::set_allocation_hook(ruby, true);
+    set_hook(ruby, true);
     LAST_OBJECT_AT.set(clock::monotonic());
     CLOSES_AT.set(LAST_OBJECT_AT.get() + left_ns);
     true
@@ -147,7 +148,7 @@ pub fn take_object_count() -> u64 {
 }
 
 /// Finds what an object costs more in a window, once for the process. The hook must be off.
-pub fn calibrate(ruby: &Ruby) {
+pub fn calibrate(ruby: &Ruby, set_hook: SetHook) {
     const ROUNDS: usize = 9;
     const BATCH: u64 = 128;
     if HOOK_COST_NS.get() != 0 {
@@ -160,10 +161,10 @@ pub fn calibrate(ruby: &Ruby) {
     };
     let mut added = [0; ROUNDS].map(|_| {
         let bare = time_batch();
-        switching::set_allocation_hook(ruby, true);
+        set_hook(ruby, true);
         CLOSES_AT.set(u64::MAX / 2);
         let hooked = time_batch();
-        close(ruby);
+        close(ruby, set_hook);
         hooked.saturating_sub(bare)
     });
     // Noise only adds, and too high a cost would stretch the windows of the fastest code most.

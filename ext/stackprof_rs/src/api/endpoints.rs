@@ -1,0 +1,39 @@
+//! `Native::Endpoints`: a process's sums by endpoint.
+
+use std::sync::Arc;
+
+use magnus::{Error, RArray, RModule, Ruby, TypedData, function, method, prelude::*};
+
+use crate::requests::{self, Endpoints};
+
+#[magnus::wrap(class = "StackprofRs::Native::Endpoints", free_immediately)]
+pub struct NativeEndpoints(pub Arc<Endpoints>);
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let class = native.define_class("Endpoints", ruby.class_object())?;
+    // Looked up now, because `Native` is about to become a private constant.
+    NativeEndpoints::class(ruby);
+    class.define_singleton_method("new", function!(NativeEndpoints::new, 0))?;
+    class.define_method("close", method!(|this: &NativeEndpoints| this.0.close(), 0))?;
+    class.define_method("empty?", method!(|this: &NativeEndpoints| this.0.is_empty(), 0))?;
+    class.define_method("requests", method!(|this: &NativeEndpoints| this.0.requests(), 0))?;
+    class.define_method(
+        "count_captured",
+        method!(|this: &NativeEndpoints, name: String| this.0.count_captured(&name), 1),
+    )?;
+    class.define_method("take", method!(NativeEndpoints::take, 0))
+}
+
+impl NativeEndpoints {
+    fn new(ruby: &Ruby) -> Self {
+        requests::install(ruby);
+        Self(Arc::new(Endpoints::new()))
+    }
+
+    /// Rows as a window stores them.
+    fn take(ruby: &Ruby, this: &Self) -> RArray {
+        ruby.ary_from_iter(this.0.take().into_iter().map(|(name, it)| {
+            (name.to_string(), it.requests, it.slow, it.captured, it.wall_ns, it.cpu_ns, it.gc_ns, it.gvl_wait_ns)
+        }))
+    }
+}

@@ -1,0 +1,51 @@
+//! Hands a slow request to the `Requests::Tracker` that is to capture it.
+
+use magnus::value::LazyId;
+use magnus::{Error, IntoValue, RTypedData, Ruby, Value, prelude::*};
+
+use super::calls::SlowCall;
+use super::symbol_hash;
+use crate::requests::Slow;
+use crate::sampler;
+use crate::vm::Object;
+
+/// The variable of a `Native::Tracker` that holds it.
+pub static OWNER: LazyId = LazyId::new("owner");
+static CAPTURE: LazyId = LazyId::new("capture");
+
+/// Of a path or a verb, which visitors make up.
+const LONGEST_TEXT: usize = 300;
+
+pub fn capture(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<(), Error> {
+    let Some(tracker) = RTypedData::from_value(slow.held.tracker.value(ruby)) else { return Ok(()) };
+    let facts = sampler::unobserved(|| facts_of(ruby, slow, still_streaming))?;
+    tracker.ivar_get::<_, Value>(*OWNER)?.funcall::<_, _, Value>(*CAPTURE, (facts,)).map(drop)
+}
+
+fn facts_of(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<Value, Error> {
+    let object = |object: Object| (object != Object::NONE).then(|| object.value(ruby)).into_value_with(ruby);
+    let text = |bytes: &[u8]| ruby.enc_str_new(&bytes[..bytes.len().min(LONGEST_TEXT)], ruby.utf8_encoding());
+    let spans = ruby.ary_new();
+    for span in slow.spans.iter().filter(|_| slow.profile.is_some()) {
+        let [name, detail, adapter] = span.objects.map(|object| object.value(ruby));
+        spans.push((ruby.sym_new(span.kind.name()), span.start_ns, span.end_ns, name, detail, adapter))?;
+    }
+    let verb = (!slow.verb.is_empty()).then(|| text(&slow.verb));
+    let request = (slow.held.env != Object::NONE).then(|| (verb, text(&slow.path), slow.status, slow.request_id));
+    let counts = (slow.wall_ns, slow.cpu_ns, slow.counts.allocations, slow.counts.collections, slow.counts.gc_ns);
+    let facts = [
+        ("call", slow.profile.map(SlowCall::new).into_value_with(ruby)),
+        ("slow", slow.is_slow.into_value_with(ruby)),
+        ("endpoint", ruby.str_new(&slow.endpoint).as_value()),
+        ("labels", object(slow.held.labels)),
+        ("thread", object(slow.held.thread)),
+        ("unit", object(slow.held.unit)),
+        ("error", object(slow.held.error)),
+        ("request", request.into_value_with(ruby)),
+        ("counts", counts.into_value_with(ruby)),
+        ("spans", spans.as_value()),
+        ("spans_dropped", slow.spans_dropped.into_value_with(ruby)),
+        ("still_streaming", still_streaming.into_value_with(ruby)),
+    ];
+    symbol_hash(ruby, facts).map(|facts| facts.as_value())
+}

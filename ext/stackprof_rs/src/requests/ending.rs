@@ -1,0 +1,209 @@
+//! What happens when the app has answered a request, and when the request ends.
+
+use std::sync::Arc;
+
+use magnus::{Fixnum, RHash, RString, Ruby, Symbol, Value};
+use stackprof_profile::model::Profile;
+
+use super::env;
+use super::open::{self, Open};
+use super::request::{Counts, Held, Stage};
+use super::spans::Span;
+use super::tracker::Tracker;
+use crate::platform::{self, clock};
+use crate::sampler::calls::{self, Named};
+use crate::vm::around::{MayCall, Unfinished};
+use crate::vm::{self, Object, gc, plain};
+
+/// All that Ruby needs to capture a request. Its objects are kept alive only while `finish` has yet to return.
+pub struct Slow {
+    /// `None` past the limit on captures.
+    pub profile: Option<Profile>,
+    pub endpoint: Arc<str>,
+    pub held: Held,
+    pub verb: Vec<u8>,
+    pub path: Vec<u8>,
+    pub status: Option<i64>,
+    pub request_id: Option<Value>,
+    pub wall_ns: u64,
+    pub cpu_ns: Option<u64>,
+    /// What they grew by, except that of GC time, which is the one at its start.
+    pub counts: Counts,
+    pub spans: Vec<Span>,
+    pub spans_dropped: u64,
+    /// As opposed to only asked for.
+    pub is_slow: bool,
+}
+
+/// Rack 2 allows a String.
+fn status_of(status: Value) -> Option<i64> {
+    let parse = |text| vm::with_bytes(text, |bytes| std::str::from_utf8(bytes).ok()?.trim().parse().ok());
+    Fixnum::from_value(status).map(Fixnum::to_i64).or_else(|| RString::from_value(status).and_then(parse))
+}
+
+/// The app has returned a status, or raised an error, or neither. `text_of` asks Ruby for an odd name as a String.
+pub fn answer(
+    ruby: &Ruby,
+    number: u64,
+    (status, error): (Option<Value>, Option<Value>),
+    text_of: impl FnOnce(Value) -> Result<Option<Value>, Unfinished>,
+) -> Result<bool, Unfinished> {
+    let mut open = open::lock();
+    let Some(request) = open.get(number) else { return Ok(false) };
+    if request.stage != Stage::Running {
+        return Ok(true);
+    }
+    let mut chosen = request.env(ruby).and_then(|env| env::chosen_endpoint(ruby, env));
+    if let Some(odd) = chosen.filter(|&it| RString::from_value(it).is_none() && Symbol::from_value(it).is_none()) {
+        drop(open);
+        chosen = text_of(odd)?;
+        open = open::lock();
+    }
+    let Some(request) = open.get(number) else { return Ok(false) };
+    request.status = status.and_then(status_of);
+    request.held.error = error.map_or(Object::NONE, |error| Object::of(plain::class_of(error)));
+    if request.endpoint.is_none() {
+        request.settle_endpoint(ruby, chosen);
+    }
+    request.stage = Stage::Answered(clock::monotonic());
+    Ok(true)
+}
+
+/// From any thread; only the first call counts. `capture` is called for a request that was slow or asked for.
+pub fn finish(
+    ruby: &Ruby,
+    number: u64,
+    may_call: MayCall,
+    capture: impl FnOnce(Slow) -> Result<(), magnus::Error>,
+) -> Result<(), Unfinished> {
+    let slow = platform::unseen(|| record(ruby, number, may_call))?;
+    let captured = slow.map_or(Ok(()), capture);
+    let mut open = open::lock();
+    if open.get(number).is_some_and(|request| request.readers == 0) {
+        forget(&mut open, number);
+    }
+    Ok(captured?)
+}
+
+fn forget(open: &mut Open, number: u64) {
+    // It may have had samples since it was recorded.
+    if let Some(request) = open.get(number).filter(|request| request.outlives_record) {
+        if let Some(endpoint) = &request.endpoint {
+            calls::name_request(Named { scope: request.scope, number, endpoint });
+        }
+    }
+    open.remove(number);
+}
+
+fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, Unfinished> {
+    let (mut open, now) = (open::lock(), clock::monotonic());
+    let Some(request) = open.get(number).filter(|request| request.stage != Stage::Recorded) else { return Ok(None) };
+    let wall_ns = now.saturating_sub(request.began.at);
+    let is_slow = wall_ns > request.threshold_ns;
+    let is_wanted = is_slow || request.is_asked_for;
+    if is_wanted && may_call == MayCall::No {
+        return Err(Unfinished::NeedsRuby);
+    }
+    (request.stage, request.outlives_record) = (Stage::Recorded, request.readers > 0);
+    let with_profile = request.is_asked_for || (is_slow && request.tracker.may_capture(now));
+    let (endpoint, scope, began) = (request.present_endpoint(ruby), request.scope, request.began);
+    // The middleware may have been stopped and started again meanwhile.
+    let session = request.session.take().map(|own| request.tracker.session().unwrap_or(own));
+    let counts_now = is_wanted.then(|| (gc::allocations(ruby).unwrap_or(0), gc::count()));
+    drop(open);
+
+    let named = Named { scope, number, endpoint: &endpoint };
+    let Some((used, mut profile)) = calls::leave_request(ruby, named, began, now, with_profile) else {
+        return Ok(None);
+    };
+    if let Some(session) = session {
+        session.endpoints.count(&endpoint, wall_ns, used, is_slow);
+    }
+    let Some((allocations, collections)) = counts_now else { return Ok(None) };
+    let mut open = open::lock();
+    let Some(request) = open.get(number) else { return Ok(None) };
+    if let Some((profile, from)) = profile.as_mut().zip(request.hears_from.filter(|_| request.has_missed_events)) {
+        profile.stats.notes.push(missed_events_note(from - began.at));
+    }
+    let id_in = |env: RHash| {
+        env::get(ruby, env, &env::RAILS_REQUEST_ID).or_else(|| env::get(ruby, env, &env::REQUEST_ID_HEADER))
+    };
+    let (before, buffers) = (request.counts, &request.buffers);
+    Ok(Some(Slow {
+        profile,
+        endpoint,
+        held: request.held,
+        verb: buffers.verb.clone(),
+        path: buffers.path.clone(),
+        status: request.status,
+        request_id: request.env(ruby).and_then(id_in),
+        wall_ns,
+        cpu_ns: used.map(|used| used.cpu_ns),
+        counts: Counts {
+            allocations: allocations - before.allocations,
+            collections: collections - before.collections,
+            ..before
+        },
+        spans: buffers.spans.ended().to_vec(),
+        spans_dropped: buffers.spans.dropped(),
+        is_slow,
+    }))
+}
+
+fn missed_events_note(lead_ns: u64) -> String {
+    format!(
+        "Views and cache calls that began in the first {} ms have no spans: under load, Rails is asked for them only \
+         once a request is on its way to being slow.",
+        lead_ns / 1_000_000
+    )
+}
+
+/// Someone has stopped reading its body.
+pub fn leave_stream(number: u64) {
+    let mut open = open::lock();
+    let Some(request) = open.get(number) else { return };
+    request.readers = request.readers.saturating_sub(1);
+    if request.readers == 0 && request.stage == Stage::Recorded {
+        forget(&mut open, number);
+    }
+}
+
+/// It is neither counted nor captured.
+pub fn abandon(ruby: &Ruby, number: u64) {
+    abandon_in(ruby, &mut open::lock(), number);
+}
+
+pub(super) fn abandon_in(ruby: &Ruby, open: &mut Open, number: u64) {
+    if let Some(request) = open.get(number) {
+        calls::abandon_request(ruby, request.scope, number);
+        open.remove(number);
+    }
+}
+
+/// Only if this tracker began it for this env: otherwise it is a request around that one.
+pub fn abandon_current(ruby: &Ruby, tracker: &Arc<Tracker>, env: Value) {
+    if open::with_current(ruby, |it| Arc::ptr_eq(&it.tracker, tracker) && it.held.env == Object::of(env)) == Some(true)
+    {
+        abandon(ruby, open::current_number(ruby));
+    }
+}
+
+/// The requests whose bodies have been open for so long.
+pub fn overdue(longest_ns: u64) -> Vec<u64> {
+    let (open, now) = (open::lock(), clock::monotonic());
+    let is_overdue = |stage| matches!(stage, Stage::Answered(at) if now.saturating_sub(at) > longest_ns);
+    open.iter().filter(|(_, request)| is_overdue(request.stage)).map(|(number, _)| number).collect()
+}
+
+/// For a body that is still open. If it was never read, the server has dropped it.
+pub fn cut_short(
+    ruby: &Ruby,
+    number: u64,
+    capture: impl FnOnce(Slow) -> Result<(), magnus::Error>,
+) -> Result<(), Unfinished> {
+    if open::lock().get(number).is_some_and(|request| request.was_read) {
+        return finish(ruby, number, MayCall::Yes, capture);
+    }
+    abandon(ruby, number);
+    Ok(())
+}

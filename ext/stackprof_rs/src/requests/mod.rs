@@ -1,0 +1,27 @@
+//! Requests and jobs, from their start to the last byte of their body. Everything here needs the GVL.
+//!
+//! A fast one runs no Ruby code of ours and leaves no object behind:
+//!
+//! 1. `begin` gives it a number, and tells the sampler. Its samples carry that number.
+//! 2. `events` notes its queries and views, and the controller that it reaches.
+//! 3. `answer` names its endpoint, when the app returns.
+//! 4. `finish` adds its clocks to that endpoint's sums, when the body is closed. Only a slow one goes on to Ruby.
+
+mod allowance;
+mod beginning;
+mod ending;
+mod endpoint_names;
+mod endpoints;
+mod env;
+pub mod events;
+mod open;
+mod request;
+mod spans;
+mod tracker;
+
+pub use beginning::{Outer, Start, Subject, Way, begin, enter, way_of};
+pub use ending::{Slow, abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
+pub use endpoints::Endpoints;
+pub use env::asks_for_profile;
+pub use open::{current_endpoint, forget_scope, install, is_in_request, keep, set_threshold};
+pub use tracker::{Rules, Session, Tracker};

@@ -1,0 +1,128 @@
+//! The open requests, by number. A fiber knows its request by that number alone, so a stale one finds nothing.
+//!
+//! Locking: a collection takes this lock, so its holder may not allocate a Ruby object. It comes before the sampler's.
+
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
+
+use foldhash::HashMap;
+use magnus::Ruby;
+
+use super::env;
+use super::request::{Buffers, Request, Stage};
+use crate::sampler::{self, calls};
+use crate::vm;
+use crate::vm::gc::{Collector, Marker};
+
+const MOST_SPARE_BUFFERS: usize = 64;
+
+static OPEN: LazyLock<Mutex<Open>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+pub struct Open {
+    requests: HashMap<u64, Request>,
+    /// By scope: the request that last began on that fiber.
+    latest: HashMap<u64, u64>,
+    last_number: u64,
+    spare: Vec<Buffers>,
+    forks: u64,
+}
+
+/// A forked child has none of its parent's requests.
+pub fn lock() -> MutexGuard<'static, Open> {
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if std::mem::replace(&mut open.forks, sampler::fork_count()) != open.forks {
+        open.requests.clear();
+    }
+    open
+}
+
+impl Open {
+    pub fn get(&mut self, number: u64) -> Option<&mut Request> {
+        self.requests.get_mut(&number)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Request)> {
+        self.requests.iter().map(|(&number, request)| (number, request))
+    }
+
+    /// A number and buffers for a new request, and the number of the one before it on that fiber.
+    pub fn prepare(&mut self, scope: u64) -> (u64, Buffers, Option<u64>) {
+        self.last_number += 1;
+        (self.last_number, self.spare.pop().unwrap_or_default(), self.latest.insert(scope, self.last_number))
+    }
+
+    pub fn insert(&mut self, number: u64, request: Request) {
+        self.requests.insert(number, request);
+    }
+
+    pub fn remove(&mut self, number: u64) {
+        let buffers = self.requests.remove(&number).map(|request| request.buffers);
+        if let Some(mut buffers) = buffers.filter(|_| self.spare.len() < MOST_SPARE_BUFFERS) {
+            buffers.clear();
+            self.spare.push(buffers);
+        }
+    }
+}
+
+impl Marker for Open {
+    fn mark(collector: &Collector) {
+        lock().requests.values().for_each(|request| request.pin(collector));
+    }
+}
+
+pub fn install(ruby: &Ruby) {
+    static INSTALLED: Once = Once::new();
+    if !INSTALLED.is_completed() {
+        env::prepare(ruby);
+        vm::gc::install_marker::<Open>(ruby);
+        sampler::follow_forks();
+        sampler::ask_requests_through(name_all);
+        INSTALLED.call_once(|| ());
+    }
+}
+
+fn name_all(ruby: &Ruby) {
+    for (number, request) in lock().iter() {
+        calls::name_request(calls::Named { scope: request.scope, number, endpoint: &request.present_endpoint(ruby) });
+    }
+}
+
+pub fn current_number(ruby: &Ruby) -> u64 {
+    vm::thread::request(ruby, vm::thread::current(ruby))
+}
+
+/// Runs `work` on the running fiber's request. It may not allocate a Ruby object.
+#[inline]
+pub fn with_current<T>(ruby: &Ruby, work: impl FnOnce(&mut Request) -> T) -> Option<T> {
+    let number = Some(current_number(ruby)).filter(|&number| number != 0)?;
+    lock().get(number).map(work)
+}
+
+pub fn is_in_request(ruby: &Ruby) -> bool {
+    with_current(ruby, |_| ()).is_some()
+}
+
+pub fn current_endpoint(ruby: &Ruby) -> Option<Arc<str>> {
+    with_current(ruby, |request| request.present_endpoint(ruby))
+}
+
+/// For a threshold that is known only once the app has run.
+pub fn set_threshold(number: u64, threshold_ns: u64) {
+    if let Some(request) = lock().get(number) {
+        request.threshold_ns = threshold_ns;
+        request.tracker.learn_threshold(threshold_ns);
+    }
+}
+
+/// Has it captured however fast it is. Returns false if it is no longer open.
+pub fn keep(number: u64) -> bool {
+    lock().get(number).map(|request| request.is_asked_for = true).is_some()
+}
+
+/// For a fiber that has been collected. Runs inside that collection, so perhaps while a request is being captured.
+pub fn forget_scope(scope: u64) {
+    let mut open = lock();
+    if open.latest.remove(&scope).is_some() {
+        open.requests.retain(|_, request| request.scope != scope || request.stage == Stage::Recorded);
+    }
+}

@@ -1,0 +1,159 @@
+//! One open request or job.
+
+use std::sync::Arc;
+
+use magnus::{RHash, RString, Ruby, Symbol, Value};
+
+use super::spans::Spans;
+use super::tracker::{Session, Tracker};
+use super::{endpoint_names, env};
+use crate::sampler::calls::Began;
+use crate::vm::gc::Collector;
+use crate::vm::{self, Object, plain};
+
+const ROUTING: &str = "(routing)";
+const NOT_FOUND: &str = "(not found)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The app has not returned.
+    Running,
+    /// Since that time, its body has been with the server.
+    Answered(u64),
+    /// It has been counted. While its body still streams it is kept, so that its samples go on getting its name.
+    Recorded,
+}
+
+/// The Ruby objects that it keeps alive.
+#[derive(Clone, Copy)]
+pub struct Held {
+    /// The `Native::Tracker`.
+    pub tracker: Object,
+    /// `NONE` for a job.
+    pub env: Object,
+    /// What Ruby has to add if it is slow, or `NONE`.
+    pub unit: Object,
+    pub labels: Object,
+    pub thread: Object,
+    /// The class of the exception that ended it.
+    pub error: Object,
+}
+
+/// The process's counts when it began.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub allocations: u64,
+    pub collections: u64,
+    pub gc_ns: u64,
+}
+
+/// These go from one request to the next.
+#[derive(Default)]
+pub struct Buffers {
+    /// The app may change the env, so what the visitor asked for is copied first.
+    pub verb: Vec<u8>,
+    pub path: Vec<u8>,
+    /// Its controller and action, or what the app chose. Empty if it has neither.
+    pub name: Vec<u8>,
+    pub spans: Spans,
+}
+
+impl Buffers {
+    pub fn clear(&mut self) {
+        const MOST_KEPT_BYTES: usize = 1024;
+        for bytes in [&mut self.verb, &mut self.path, &mut self.name] {
+            bytes.clear();
+            bytes.shrink_to(MOST_KEPT_BYTES);
+        }
+        self.spans.clear();
+    }
+}
+
+pub struct Request {
+    pub tracker: Arc<Tracker>,
+    /// `None` if it is only labelled and timed.
+    pub session: Option<Session>,
+    pub scope: u64,
+    pub stage: Stage,
+    pub began: Began,
+    pub counts: Counts,
+    pub held: Held,
+    pub buffers: Buffers,
+    /// Once it is certain.
+    pub endpoint: Option<Arc<str>>,
+    pub status: Option<i64>,
+    pub threshold_ns: u64,
+    /// It is captured however fast it is.
+    pub is_asked_for: bool,
+    /// From when its views and cache calls are wanted. `None` if it has no spans.
+    pub hears_from: Option<u64>,
+    pub has_missed_events: bool,
+    /// How many are reading its body, and whether anyone ever has.
+    pub readers: u32,
+    pub was_read: bool,
+    /// Its body was being read when it was recorded.
+    pub outlives_record: bool,
+}
+
+/// Appends a String or a Symbol as UTF-8, and returns false for anything else. Allocates no Ruby object.
+pub fn push_text(ruby: &Ruby, bytes: &mut Vec<u8>, text: Value) -> bool {
+    let Some(text) = RString::from_value(Symbol::from_value(text).map_or(text, plain::symbol_text)) else {
+        return false;
+    };
+    if !vm::needs_converting(ruby, text) {
+        vm::with_bytes(text, |own| bytes.extend(own));
+    } else {
+        bytes.extend(vm::from_ruby_text(ruby, text).bytes());
+    }
+    true
+}
+
+impl Request {
+    pub fn env(&self, ruby: &Ruby) -> Option<RHash> {
+        RHash::from_value(self.held.env.value(ruby))
+    }
+
+    pub fn admit(&self, name: &[u8]) -> Arc<str> {
+        let name = String::from_utf8_lossy(name);
+        self.session.as_ref().map_or_else(|| name.as_ref().into(), |session| session.endpoints.admit(&name))
+    }
+
+    fn name_by_path(&self) -> Arc<str> {
+        let mut name = Vec::with_capacity(64);
+        endpoint_names::push_by_path(&mut name, &self.buffers.verb, &self.buffers.path);
+        self.admit(&name)
+    }
+
+    /// The name as it stands.
+    pub fn present_endpoint(&self, ruby: &Ruby) -> Arc<str> {
+        if let Some(endpoint) = &self.endpoint {
+            return Arc::clone(endpoint);
+        }
+        let mut chosen = Vec::new();
+        match self.env(ruby).and_then(|env| env::chosen_endpoint(ruby, env)) {
+            Some(name) if push_text(ruby, &mut chosen, name) => self.admit(&chosen),
+            _ if !self.buffers.name.is_empty() => self.admit(&self.buffers.name),
+            _ if self.session.as_ref().is_some_and(|session| session.is_under_rails) => ROUTING.into(),
+            _ => self.name_by_path(),
+        }
+    }
+
+    /// Once the app has returned. `chosen` is a String or a Symbol.
+    pub fn settle_endpoint(&mut self, ruby: &Ruby, chosen: Option<Value>) {
+        if let Some(name) = chosen {
+            self.buffers.name.clear();
+            push_text(ruby, &mut self.buffers.name, name);
+        }
+        self.endpoint = Some(match self.status {
+            _ if chosen.is_some() || !self.buffers.name.is_empty() => self.admit(&self.buffers.name),
+            Some(404) => self.admit(NOT_FOUND.as_bytes()),
+            _ => self.name_by_path(),
+        });
+    }
+
+    pub fn pin(&self, collector: &Collector) {
+        let Held { tracker, env, unit, labels, thread, error } = self.held;
+        [tracker, env, unit, labels, thread, error].into_iter().for_each(|object| collector.pin(object));
+        self.buffers.spans.pin(collector);
+    }
+}

@@ -1,0 +1,71 @@
+//! Every recording that exists, by number.
+
+use stackprof_profile::OrderedMap;
+use stackprof_profile::recorder::{LiveObjects, ThreadUsage};
+
+use super::recording::{Phase, Recording};
+use crate::platform::Tid;
+
+#[derive(Default)]
+pub struct Recordings(OrderedMap<u64, Recording>);
+
+impl Recordings {
+    pub fn insert(&mut self, id: u64, recording: Recording) {
+        self.0.insert(id, recording);
+    }
+
+    pub fn remove(&mut self, id: u64) -> Option<Recording> {
+        self.0.swap_remove(&id)
+    }
+
+    pub fn get(&self, id: u64) -> Option<&Recording> {
+        self.0.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut Recording> {
+        self.0.get_mut(&id)
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Recording> {
+        self.0.values_mut()
+    }
+
+    /// Those that run or are starting.
+    pub fn active(&self) -> impl Iterator<Item = &Recording> {
+        self.0.values().filter(|recording| recording.phase() != Phase::Stopped)
+    }
+
+    pub fn active_mut(&mut self) -> impl Iterator<Item = &mut Recording> {
+        self.all().filter(|recording| recording.phase() != Phase::Stopped)
+    }
+
+    pub fn live_objects(&mut self) -> impl Iterator<Item = &mut LiveObjects> {
+        self.all().filter_map(|recording| recording.ledger().live())
+    }
+
+    pub fn note(&mut self, note: &str) {
+        self.active_mut().for_each(|recording| recording.recorder().note(note));
+    }
+
+    pub fn lose(&mut self, reason: &str, count: u64) {
+        self.active_mut().for_each(|recording| recording.recorder().lose(reason, count));
+    }
+
+    pub fn need(&self, tid: Tid) -> bool {
+        self.active().any(|recording| recording.needs(tid))
+    }
+
+    /// The period at which the thread is wanted outside calls.
+    pub fn base_period_ns(&self, tid: Tid) -> Option<u64> {
+        self.active().filter(|recording| recording.follows(tid)).map(Recording::period_ns).min()
+    }
+
+    /// The least of all threads' `base_period_ns`.
+    pub fn shortest_base_period_ns(&self) -> Option<u64> {
+        self.active().filter(|recording| !recording.is_watcher()).map(Recording::period_ns).min()
+    }
+
+    pub(super) fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage) {
+        self.active_mut().for_each(|recording| recording.bill_endpoint(tid, endpoint, usage));
+    }
+}

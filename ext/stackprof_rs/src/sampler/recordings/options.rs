@@ -1,0 +1,50 @@
+//! What a recording is asked to do.
+
+use crate::platform::Tid;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Threads {
+    All,
+    Only(Tid),
+    /// A watcher: those that have made one of its calls, and only during calls. It holds no samples itself.
+    Callers,
+    /// Its one thread has ended, or stayed behind in a fork.
+    #[default]
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counting {
+    #[default]
+    Off,
+    Estimated,
+    Exact,
+}
+
+/// Of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    pub allocations: Counting,
+    pub heap: bool,
+}
+
+impl Wanted {
+    pub fn anything(self) -> bool {
+        self != Self::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub frequency_hz: f64,
+    pub threads: Threads,
+    pub signals: bool,
+    pub max_depth: usize,
+    pub max_memory: usize,
+    pub memory: Wanted,
+    pub native: bool,
+}
+
+pub fn period_ns(frequency_hz: f64) -> u64 {
+    (1e9 / frequency_hz) as u64
+}

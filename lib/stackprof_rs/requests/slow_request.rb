@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+require_relative "cheap_counters"
+require_relative "spans"
+
+module StackprofRs
+  module Requests
+    # A request or job that is to be captured, as the extension describes it.
+    class SlowRequest
+      LONGEST_TEXT = 300
+
+      def initialize(facts)
+        @facts = facts
+        @unit = facts[:unit] || Unit.new
+        @labels = Labels.with(facts[:labels], { "endpoint" => facts[:endpoint].freeze })
+        @counters = @unit.collector&.stop || CheapCounters.of(*facts[:counts])
+      end
+
+      # The profile is made later, off the request's thread. False if too many captures are waiting.
+      def store(archive, settings)
+        call, thread, spans = @facts.values_at(:call, :thread, :spans)
+        metadata = self.metadata
+        archive.store(settings, @unit.capture_id || CaptureFolder.new_id, @labels, @counters) do
+          Watcher.profile(call, thread, @labels, Spans.new(spans).to_a, metadata)
+        end
+      end
+
+      def inspect = "#<#{self.class}>"
+
+      private
+
+      def metadata
+        { name: @facts[:endpoint], **request, **@unit.details, **{ error: @facts[:error]&.name }.compact,
+          still_streaming: @facts[:still_streaming] || nil, counters: @counters.to_h,
+          spans_dropped: @facts[:spans_dropped].nonzero? }
+      end
+
+      # Never its query string, headers or body.
+      def request
+        return {} unless @facts[:request]
+
+        verb, path, status, request_id = @facts[:request]
+        { method: verb, path:, status:, request_id: request_id&.to_s&.byteslice(0, LONGEST_TEXT) }
+      end
+    end
+  end
+end
