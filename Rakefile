@@ -32,8 +32,12 @@ end
 desc "Run every spec on this Ruby, except those under the paths that are given"
 task("spec:all", [:without] => :compile) { |_, paths| run_specs(without: paths.to_a) }
 
-desc "Test the crates that need no Ruby"
-task(:cargo_test) { sh CargoBuild.cargo, "test", "--locked" }
+desc "Run the Rust tests"
+task :cargo_test do
+  sh CargoBuild.cargo, "test", "--locked"
+  # With --release it reuses the macros and bindings that `compile` built.
+  sh CargoBuild.environment, CargoBuild.cargo, *%w[test --release --locked --package stackprof_rs]
+end
 
 desc "Run rustfmt, clippy and RuboCop"
 task lint: :clippy do

@@ -8,7 +8,8 @@ $LOAD_PATH.unshift(File.expand_path("../lib", __dir__))
 
 # What the benchmarks share. This process loads no profiler: each measurement runs in a fork with only its own.
 module Bench
-  # Each profiler as the same four calls. Peers run in the mode that samples wall time, as ours does.
+  # Each profiler as the same four calls. stackprof's :wall mode samples only the thread that started it, which is
+  # enough for one thread. A server needs its :cpu mode.
   Profiler = Struct.new(:feature, :start, :stop, :samples, :serialize, keyword_init: true) do
     def during(frequency)
       handle = start.call(frequency)
@@ -29,6 +30,9 @@ module Bench
       stop: ->(_) { StackProf.stop && StackProf.results }, samples: ->(results) { results[:samples] },
       serialize: ->(results) { Marshal.dump(results) }
     ),
+    stackprof_cpu: Profiler.new(
+      feature: "stackprof", start: ->(hz) { StackProf.start(mode: :cpu, interval: 1_000_000 / hz, raw: true) }
+    ),
     vernier: Profiler.new(
       feature: "vernier", start: ->(hz) { Vernier::Collector.new(:wall, interval: 1_000_000 / hz).tap(&:start) },
       stop: :stop.to_proc, samples: ->(result) { result.threads.sum { |_, thread| thread[:weights].sum } },
@@ -46,7 +50,7 @@ module Bench
 
     # Ours, and the peers that can be required.
     def installed
-      @installed ||= (PROFILERS.keys - %i[none floor]).select do |name|
+      @installed ||= (PROFILERS.keys - %i[none floor stackprof_cpu]).select do |name|
         isolated(:none) do
           require PROFILERS[name].feature
         rescue LoadError

@@ -4,14 +4,16 @@ require_relative "rails_server"
 
 # Measures what a profiler adds to the example app's /posts, to a fraction of a percent.
 #
-# A machine's speed drifts by more than that within a second, and two processes differ by more too. So two servers share
-# one CPU and serve the same requests at the same time, one with the profiler. Then they swap, and both errors cancel.
+# A machine's speed drifts by more than that within a second. So two servers share one CPU and serve the same requests
+# at the same time. Both are new forks of one warm process, and one of them never starts a profiler, whose hooks could
+# not be taken out again.
 class RailsLoad
-  PAIRS = Integer(ENV.fetch("PAIRS", 20))
-  # These take what is paid once for a start: new threads and timers, and empty tables.
-  WARM_UP = 25
-  MEASURED = 100
-  FLUSH_SECONDS = 14
+  PAIRS = Integer(ENV.fetch("PAIRS", 12))
+  # Long enough for the work that is done every 10 or 15 seconds.
+  TURN_SECONDS = Float(ENV.fetch("TURN_SECONDS", 16))
+  # Requests: for the JIT, and then for what is paid once for a fork or a start.
+  WARM_UP = 1500
+  BATCH = 100
 
   class << self
     # Yields unless this Ruby lacks a gem.
@@ -20,63 +22,58 @@ class RailsLoad
       missing.empty? ? yield : puts("", "Rails is not measured: this Ruby lacks #{missing.join(", ")}")
     end
 
-    # The block runs in a fork that has loaded the named profiler. RailsServer describes `start` and `control`.
-    def open(name, start, control: nil)
-      Bench.isolated(name) do
-        load = new(on: start, off: control)
-        yield load
-      ensure
-        load&.close
-      end
-    end
+    # The percentage of CPU time that `start` adds to `control`, and the 95% margin of that. Each gets a RailsServer,
+    # in a fork that has loaded the named profiler.
+    def overhead(name, start, control: nil) = Bench.isolated(name) { new(start, control).overhead }
 
     def cpus = File.read("/proc/self/status")[/^Cpus_allowed_list:(.*)/, 1].scan(/\d+/)
 
     def pin(cpu) = system("taskset", "-apc", cpu, Process.pid.to_s, out: File::NULL, exception: true)
   end
 
-  def initialize(starts)
+  def initialize(start, control)
     require_relative "../examples/rails_app/config/environment"
     require "puma"
     require "puma/server"
-    ActiveRecord::Base.connection_pool.disconnect!
-    @servers = Array.new(2) { RailsServer.new(RailsLoad.cpus.last, starts) }
-    RailsLoad.pin(RailsLoad.cpus.first)
-    serve(@servers, 200)
+    @starts = [start, control]
+    @cpus = RailsLoad.cpus
+    warm_up
+    RailsLoad.pin(@cpus.first)
   end
 
-  # The percentage that the profiler adds, and the 95% margin of that. The outer tenths are noise, and are left out.
-  def overhead
-    added = Array.new(PAIRS) { 100 * (Math.sqrt(cost_ratio(*@servers) * cost_ratio(*@servers.reverse)) - 1) }
-    trimmed_mean(added.sort)
-  end
-
-  # What is done every 15 seconds, as a percentage of a busy server's CPU time.
-  def share_of_flushing
-    server = @servers.first
-    began = server.order(:on)
-    finish = Bench.clock + FLUSH_SECONDS
-    serve([server], WARM_UP) while Bench.clock < finish
-    served = server.order(:cpu)
-    100 * (server.order(:flush) - served) / (served - began)
-  end
-
-  def close = @servers.each(&:close)
+  def overhead = trimmed_mean(Array.new(PAIRS) { |pair| 100 * (cost_ratio(pair.odd?) - 1) }.sort)
 
   private
 
-  def cost_ratio(profiled, plain)
-    profiled.order(:on)
-    plain.order(:off)
-    serve(@servers, WARM_UP)
-    before = [profiled, plain].map { _1.order(:cpu) }
-    serve(@servers, MEASURED)
-    (profiled.order(:cpu) - before.first) / (plain.order(:cpu) - before.last)
+  def warm_up
+    client = Rack::MockRequest.new(Rails.application)
+    WARM_UP.times { client.get("/posts", "HTTP_HOST" => "localhost") }
+    ActiveRecord::Base.connection_pool.disconnect!
+    GC.start
   end
 
-  def serve(servers, count) = servers.flat_map { _1.request(count) }.each(&:join)
+  # The two take turns at being forked and served first.
+  def cost_ratio(reversed)
+    servers = (reversed ? @starts.reverse : @starts).map { RailsServer.new(@cpus.last, _1) }
+    2.times { serve(servers) }
+    first, second = cpu_in_turn(servers)
+    reversed ? second / first : first / second
+  ensure
+    servers&.each(&:close)
+  end
 
+  def cpu_in_turn(servers)
+    before = servers.map(&:cpu)
+    finish = Bench.clock + TURN_SECONDS
+    [servers, servers.reverse].each { serve(_1) } while Bench.clock < finish
+    servers.zip(before).map { |server, cpu| server.cpu - cpu }
+  end
+
+  def serve(servers) = servers.flat_map { _1.request(BATCH) }.each(&:join)
+
+  # The outer tenths are noise, and are left out.
   def trimmed_mean(sorted)
+    warn sorted.map { _1.round(2) }.inspect if ENV["VERBOSE"]
     cut = sorted.size / 10
     kept = sorted[cut...(sorted.size - cut)]
     mean = kept.sum / kept.size

@@ -2,28 +2,28 @@
 
 require "socket"
 
-# The example app under five Puma threads, in a fork that takes orders.
+# The example app under five Puma threads, in a fork.
 class RailsServer
   THREADS = 5
 
-  # In the fork: what Puma calls. Each switch sets it back to the app.
+  # In the fork: what Puma calls.
   attr_writer :app
 
-  # Each start gets this server, and returns something to `stop`.
-  def initialize(cpu, starts)
+  # `start` gets this server in the fork, before the first request.
+  def initialize(cpu, start)
     @socket, theirs = UNIXSocket.pair
     @pid = fork do
       @socket.close
-      serve(theirs, cpu, starts)
+      serve(theirs, cpu, start)
       exit!
     end
     @port = Integer(@socket.gets)
     @connections = Array.new(THREADS) { TCPSocket.new("127.0.0.1", @port) }
   end
 
-  # Sends :flush, :cpu or the name of a start, and returns the CPU seconds that the server has used.
-  def order(name)
-    @socket.puts(name)
+  # The seconds that it has used.
+  def cpu
+    @socket.puts
     Float(@socket.gets)
   end
 
@@ -32,7 +32,10 @@ class RailsServer
     @connections.each_index.map { |index| Thread.new { (count / THREADS).times { get(index) } } }
   end
 
-  def close = Process.kill("KILL", @pid) && Process.wait(@pid)
+  def close
+    [@socket, *@connections].each(&:close)
+    Process.kill("KILL", @pid) && Process.wait(@pid)
+  end
 
   private
 
@@ -51,25 +54,14 @@ class RailsServer
     retry
   end
 
-  def serve(socket, cpu, starts)
+  def serve(socket, cpu, start)
     RailsLoad.pin(cpu)
     @app = Rails.application
     puma = Puma::Server.new(->(env) { @app.call(env) }, nil, min_threads: THREADS, max_threads: THREADS)
     port = puma.add_tcp_listener("127.0.0.1", 0).addr[1]
     puma.run
+    @running = start&.call(self)
     socket.puts(port)
-    socket.each_line(chomp: true) do |order|
-      obey(order.to_sym, starts)
-      socket.puts(Bench.process_cpu)
-    end
-  end
-
-  def obey(order, starts)
-    return @running.flush if order == :flush
-    return unless starts.key?(order)
-
-    @app = Rails.application
-    @running&.stop
-    @running = starts[order]&.call(self)
+    socket.each_line { socket.puts(Bench.process_cpu) }
   end
 end

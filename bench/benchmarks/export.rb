@@ -1,44 +1,6 @@
 # frozen_string_literal: true
 
 require "socket"
-require "tmpdir"
-require_relative "../rails_load"
-
-# Takes any upload, in a process of its own, for as long as the block runs.
-module Sink
-  def self.open
-    listener = TCPServer.new("127.0.0.1", 0)
-    pid = fork { loop { answer(listener.accept) } }
-    yield "http://127.0.0.1:#{listener.addr[1]}"
-  ensure
-    Process.kill("KILL", pid) && Process.wait(pid)
-    listener.close
-  end
-
-  def self.answer(socket)
-    socket.read(socket.gets("\r\n\r\n").to_s[/^content-length: (\d+)/i, 1].to_i)
-    socket.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
-  rescue SystemCallError
-    nil
-  ensure
-    socket.close
-  end
-end
-
-Bench.define("export") do
-  RailsLoad.if_possible do
-    # The app loads the gem, after Rails.
-    sampling, sending = Sink.open do |to|
-      RailsLoad.open(:none, lambda { |server|
-        server.app = ->(env) { StackprofRs.with_labels(endpoint: env["PATH_INFO"]) { Rails.application.call(env) } }
-        StackprofRs.continuous(to:, every: 60)
-      }) { |load| [load.overhead, load.share_of_flushing] }
-    end
-    means = report_means("Rails: CPU added by export to Pyroscope, 99 Hz", "%",
-                         { stackprof_rs: [sampling.first + sending, sampling.last], "of which sending": [sending] })
-    target("%", means[:stackprof_rs], 1)
-  end
-end
 
 Bench.define("export_outage") do
   to = TCPServer.open("127.0.0.1", 0) { |closed| "http://127.0.0.1:#{closed.addr[1]}" }

@@ -120,7 +120,7 @@ Bench.define("rails_allocations") do
   RailsLoad.if_possible do
     Allocation.if_possible do
       added = { stackprof_rs: { allocations: true }, "with heap:": { heap: true } }.transform_values do |options|
-        RailsLoad.open(:none, Allocation.recorder(**options), control: Allocation.recorder, &:overhead)
+        RailsLoad.overhead(:none, Allocation.recorder(**options), control: Allocation.recorder)
       end
       means = report_means("Rails: CPU that allocations: true adds to a recorder of time", "%", added)
       target("%", means[:stackprof_rs], 1)

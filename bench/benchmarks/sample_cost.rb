@@ -36,7 +36,7 @@ Bench.define("sample_cost") do
   costs = interleaved(9, installed_and_floor) { |profiler| Overhead.microseconds_a_sample(profiler) }
   medians = report("Process CPU per sample at depth 200, 997 Hz", "us", costs)
   target_beside(:vernier, medians, 0.7)
-  target_beside(:stackprof, medians, 1.0)
+  target_beside(:stackprof, medians, 0.9)
   target_beside(:floor, medians, 1.2)
 end
 

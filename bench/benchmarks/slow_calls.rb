@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 require "tmpdir"
-require_relative "../rails_load"
 
 # A method that does nothing, to be watched.
 class Handler
@@ -72,18 +71,4 @@ Bench.define("rack") do
   target("us", median(ours), 20)
   report("Memory growth over 100,000 requests, after 200,000", "MiB", { stackprof_rs: growth })
   target("MiB", median(growth), 1)
-end
-
-Bench.define("middleware") do
-  RailsLoad.if_possible do
-    { false => 1, true => 2 }.each do |spans, limit|
-      sampling, writing = Dir.mktmpdir do |path|
-        start = ->(server) { server.app = StackprofRs::Middleware.new(Rails.application, path:, spans:) }
-        RailsLoad.open(:none, start) { |load| [load.overhead, load.share_of_flushing] }
-      end
-      means = report_means("Rails: CPU added by the middleware, 250 Hz, #{spans ? "with" : "without"} spans", "%",
-                           { stackprof_rs: [sampling.first + writing, sampling.last], "of which files": [writing] })
-      target("%", means[:stackprof_rs], limit)
-    end
-  end
 end

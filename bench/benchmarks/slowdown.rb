@@ -35,7 +35,7 @@ Bench.define("yjit_loop") do
 end
 
 Bench.define("write_loop") do
-  Loops.slowdown("`write` to /dev/null in a loop at depth 200, 997 Hz", 1.2) do |profiler|
+  Loops.slowdown("`write` to /dev/null in a loop at depth 200, 997 Hz", 1.1) do |profiler|
     File.open(File::NULL, "w") do |file|
       file.sync = true
       at_depth(200) { profiler.during(997) { Loops.best(7) { Loops.writes(file, 50_000) } }.first }

@@ -35,6 +35,19 @@ RSpec.describe "Where a thread's time is billed" do
       .to be_between(0.7, 1.5 * took.sum)
   end
 
+  it "gives a new thread's wait for its first turn to the GVL, and nothing to the time before it was made", :gvl do
+    profile, (waited, made_at) = profile_and_value(<<~RUBY)
+      burn(0.1)
+      waited, made_at = 0, Time.now.to_f
+      Array.new(4) { made = wall_now; Thread.new { waited += wall_now - made; burn(0.06) } }.each(&:join)
+      [waited, made_at]
+    RUBY
+    expect(seconds_of(profile, :wall, leaf: "(not begun)", state: "gvl_wait")).to be_between(0.8 * waited, waited + 0.01)
+    new_threads = profile.each_sample.reject { _1.labels[:thread_name] == "main" }.group_by { _1.labels[:thread_id] }
+    lived = new_threads.values.map { |samples| samples.sum { _1.values[:wall] } / 1e9 }
+    expect(lived).to all(be < profile.started_at.to_f + profile.duration - made_at + 0.005)
+  end
+
   context "when one thread sleeps and two compute" do
     let(:profile) do
       Profiler.profile do

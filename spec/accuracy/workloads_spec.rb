@@ -12,19 +12,26 @@ RSpec.describe "Shares and totals against the OS clocks" do
   end
 
   # Time that a hypervisor takes is in no CPU sample, so it can move a share of wall time by as much.
-  def expect_true_shares(name, points:, cpu_seconds: 2, **options)
+  def expect_true_shares(name, points:, cpu_seconds: 3, **options)
     errors = errors_of(name, cpu_seconds:, **options)
     expect(errors).to match(shares: all(be < points + (100 * stolen_seconds / cpu_seconds)), totals: all(be < 3))
   end
 
   %i[split half_asleep long_sort zlib_beside_ruby garbage fibers syscalls].each do |name|
-    it("hold for #{name}", :perf, exhaustive: name != :split) { expect_true_shares(name, points: 6) }
+    it("hold for #{name}", :perf, exhaustive: name != :split) { expect_true_shares(name, points: 2) }
   end
 
-  it("hold with YJIT on", :exhaustive, :perf, :yjit) { expect_true_shares(:split, points: 6, flags: ["--yjit"]) }
+  it("hold with YJIT on", :exhaustive, :perf, :yjit) { expect_true_shares(:split, points: 2, flags: ["--yjit"]) }
+
+  # The rates of a slow request, of export, and of fast requests. Fewer samples have a wider margin.
+  { 250 => [4, 3], 99 => [6, 4], 19 => [12, 8] }.each do |frequency, (cpu_seconds, points)|
+    it "hold at #{frequency} Hz", :exhaustive, :any_ruby do
+      expect_true_shares(:split, points:, cpu_seconds:, frequency:)
+    end
+  end
 
   it "hold when the timer is slower than asked", :exhaustive do
-    expect_true_shares(:split, points: 8, cpu_seconds: 4, before: "Probe.deny_perf")
+    expect_true_shares(:split, points: 3, cpu_seconds: 4, before: "Probe.deny_perf")
   end
 
   it("hold roughly without signals") { expect_true_shares(:half_asleep, points: 12, cpu_seconds: 1, signals: false) }

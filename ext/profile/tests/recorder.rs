@@ -31,8 +31,12 @@ impl Source for Ladder {
         &self.0[id as usize]
     }
 
-    fn labels(&self, _: LabelSetId) -> std::borrow::Cow<'_, [(String, String)]> {
-        Vec::new().into()
+    fn labels(&self, id: LabelSetId) -> std::borrow::Cow<'_, [(String, String)]> {
+        self.endpoint(id).map(|name| ("endpoint".into(), name.into())).into_iter().collect()
+    }
+
+    fn endpoint(&self, id: LabelSetId) -> Option<&str> {
+        [None, Some("short"), Some("long")][id.0 as usize]
     }
 }
 
@@ -132,4 +136,41 @@ fn polled_waits_fill_what_preemption_does_not_explain() {
 fn one_sample_is_not_billed_for_a_whole_thread() {
     let profile = record(settings(), &[(1, State::Running, false, MS)], usage(1000, 1000, 0));
     assert_eq!(self_ms(&profile, CPU), [(Function::UNSAMPLED, 978), ("f1", 22)]);
+}
+
+fn tick(recorder: &mut Recorder, thread: ThreadId, stack: u32, labels: u32, ms: u64) {
+    let key = SampleKey { stack: StackId(stack), thread, labels: LabelSetId(labels), state: Some(State::Running) };
+    recorder.add(key, 1, Weight { samples: 1, estimated_ns: (ms * MS) as i64, measured_ns: 0 });
+}
+
+fn cpu_ms_by_depth(recorder: Recorder) -> Vec<(usize, i64)> {
+    let profile = recorder.finish(Window::default());
+    profile.validate().unwrap();
+    let depth = |stack| profile.stacks.walk(stack).count();
+    profile.samples.iter().map(|sample| (depth(sample.key.stack), sample.values[CPU] / MS as i64)).collect()
+}
+
+#[test]
+fn each_endpoint_is_scaled_to_its_own_clocks_and_the_thread_to_the_rest() {
+    let mut recorder = Recorder::new(Settings { timeline: false, by_endpoint: true, ..settings() });
+    let thread = recorder.open_thread();
+    for (stack, labels, ms) in [(2, 1, 145), (3, 2, 69), (4, 0, 10)] {
+        tick(&mut recorder, thread, stack, labels, ms);
+    }
+    ["short", "long"].into_iter().for_each(|name| recorder.bill_endpoint(thread, name, &usage(100, 100, 0)));
+    recorder.settle(&Ladder::new());
+    recorder.close_thread(Some(thread), usage(215, 215, 0));
+    assert_eq!(cpu_ms_by_depth(recorder), [(2, 100), (3, 100), (4, 15)]);
+}
+
+#[test]
+fn a_heavy_sample_of_the_first_phase_stands_for_that_phase_alone() {
+    let mut recorder = Recorder::new(settings());
+    let thread = recorder.open_thread();
+    tick(&mut recorder, thread, 2, 0, 200);
+    recorder.close_first_phase(thread, &usage(10, 10, 0));
+    tick(&mut recorder, thread, 3, 0, 90);
+    recorder.settle(&Ladder::new());
+    recorder.close_thread(Some(thread), usage(100, 100, 0));
+    assert_eq!(cpu_ms_by_depth(recorder), [(2, 10), (3, 90)]);
 }
