@@ -4,11 +4,11 @@ require_relative "rails_server"
 
 # Measures what a profiler adds to the example app's /posts, to a fraction of a percent.
 #
-# A machine's speed drifts by more than that within a second. So two servers share one CPU and serve the same requests
-# at the same time. Both are new forks of one warm process, and one of them never starts a profiler, whose hooks could
-# not be taken out again.
+# A machine's speed drifts by more than that within a second, and two processes differ by more too. So two servers share
+# one CPU and serve the same requests at the same time: first both bare, which gives their own difference, and then one
+# with the profiler. Each pair is new, because a profiler's hooks cannot be taken out again.
 class RailsLoad
-  PAIRS = Integer(ENV.fetch("PAIRS", 12))
+  PAIRS = Integer(ENV.fetch("PAIRS", 10))
   # Long enough for the work that is done every 10 or 15 seconds.
   TURN_SECONDS = Float(ENV.fetch("TURN_SECONDS", 16))
   # Requests: for the JIT, and then for what is paid once for a fork or a start.
@@ -52,21 +52,31 @@ class RailsLoad
     GC.start
   end
 
-  # The two take turns at being forked and served first.
+  # The two take turns at being forked first.
   def cost_ratio(reversed)
     servers = (reversed ? @starts.reverse : @starts).map { RailsServer.new(@cpus.last, _1) }
-    2.times { serve(servers) }
-    first, second = cpu_in_turn(servers)
-    reversed ? second / first : first / second
+    servers.reverse! if reversed
+    bare = ratio_in_turn(servers, TURN_SECONDS / 2)
+    servers.each(&:start)
+    ratio_in_turn(servers, TURN_SECONDS) / bare
   ensure
     servers&.each(&:close)
   end
 
-  def cpu_in_turn(servers)
-    before = servers.map(&:cpu)
-    finish = Bench.clock + TURN_SECONDS
-    [servers, servers.reverse].each { serve(_1) } while Bench.clock < finish
-    servers.zip(before).map { |server, cpu| server.cpu - cpu }
+  # A major collection costs a tenth of a batch, and comes too seldom to average out. Its batch is left out.
+  def ratio_in_turn(servers, seconds)
+    3.times { serve(servers) }
+    finish = Bench.clock + seconds
+    batches = []
+    batches << usage_in_batch(servers, batches.size.odd?) while Bench.clock < finish || batches.size < 3
+    profiled, plain = batches.select { |usage| usage.all? { _1.last.zero? } }.transpose.map { _1.sum(&:first) }
+    profiled / plain
+  end
+
+  def usage_in_batch(servers, reversed)
+    before = servers.map(&:usage)
+    serve(reversed ? servers.reverse : servers)
+    servers.zip(before).map { |server, earlier| server.usage.zip(earlier).map { |now, was| now - was } }
   end
 
   def serve(servers) = servers.flat_map { _1.request(BATCH) }.each(&:join)

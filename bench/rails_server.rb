@@ -9,7 +9,7 @@ class RailsServer
   # In the fork: what Puma calls.
   attr_writer :app
 
-  # `start` gets this server in the fork, before the first request.
+  # `start` gets this server in the fork.
   def initialize(cpu, start)
     @socket, theirs = UNIXSocket.pair
     @pid = fork do
@@ -21,11 +21,10 @@ class RailsServer
     @connections = Array.new(THREADS) { TCPSocket.new("127.0.0.1", @port) }
   end
 
-  # The seconds that it has used.
-  def cpu
-    @socket.puts
-    Float(@socket.gets)
-  end
+  def start = order("start")
+
+  # The CPU seconds that it has used, and how many major collections it has had.
+  def usage = order("usage")
 
   # Returns the clients' threads.
   def request(count)
@@ -38,6 +37,11 @@ class RailsServer
   end
 
   private
+
+  def order(name)
+    @socket.puts(name)
+    @socket.gets.split.map { Float(_1) }
+  end
 
   def get(index)
     connection = @connections[index]
@@ -60,8 +64,10 @@ class RailsServer
     puma = Puma::Server.new(->(env) { @app.call(env) }, nil, min_threads: THREADS, max_threads: THREADS)
     port = puma.add_tcp_listener("127.0.0.1", 0).addr[1]
     puma.run
-    @running = start&.call(self)
     socket.puts(port)
-    socket.each_line { socket.puts(Bench.process_cpu) }
+    socket.each_line(chomp: true) do |order|
+      @running = start&.call(self) if order == "start"
+      socket.puts("#{Bench.process_cpu} #{GC.stat(:major_gc_count)}")
+    end
   end
 end

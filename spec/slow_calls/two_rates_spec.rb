@@ -67,6 +67,6 @@ RSpec.describe "The middleware's two rates" do
     request(app) { [render.call("early"), sleep(0.55), render.call("late")] }
     profile, = stored
     expect(profile.spans.select { _1.kind == "view" }.map { _1.attributes[:name] }).to eq(["late"])
-    expect(profile.stats[:notes]).to include(/Views and cache calls that began in the first 50 ms/)
+    expect(profile.stats[:notes]).to include(/Views and cache calls that began in the first 65 ms/)
   end
 end

@@ -2,7 +2,9 @@
 //!
 //! They are timed by the real clock, since ActiveSupport's own timing follows a mocked one.
 
-use magnus::value::LazyId;
+use std::sync::OnceLock;
+
+use magnus::value::Opaque;
 use magnus::{RHash, RString, Ruby, StaticSymbol, Value, prelude::*};
 
 use super::open::with_current;
@@ -22,18 +24,33 @@ pub enum Source {
     Controller,
 }
 
-static ACTION: LazyId = LazyId::new("action");
-static ASYNC: LazyId = LazyId::new("async");
-static CACHED: LazyId = LazyId::new("cached");
-static CONNECTION: LazyId = LazyId::new("connection");
-static CONTROLLER: LazyId = LazyId::new("controller");
-static HIT: LazyId = LazyId::new("hit");
-static IDENTIFIER: LazyId = LazyId::new("identifier");
-static NAME: LazyId = LazyId::new("name");
-static SQL: LazyId = LazyId::new("sql");
+/// Of payloads. They lie together, since a query meets them with cold caches.
+struct Keys([Opaque<StaticSymbol>; 9]);
 
-fn field(ruby: &Ruby, payload: RHash, name: &LazyId) -> Value {
-    plain::entry(payload, StaticSymbol::from(LazyId::get_inner_with(name, ruby)))
+#[derive(Clone, Copy)]
+enum Key {
+    Sql,
+    Name,
+    Connection,
+    Async,
+    Cached,
+    Controller,
+    Action,
+    Identifier,
+    Hit,
+}
+
+static KEYS: OnceLock<Keys> = OnceLock::new();
+
+pub(super) fn prepare(ruby: &Ruby) {
+    let names = ["sql", "name", "connection", "async", "cached", "controller", "action", "identifier", "hit"];
+    let keys = Keys(names.map(|name| ruby.sym_new(name).into()));
+    KEYS.get_or_init(|| keys);
+}
+
+#[inline]
+fn field(ruby: &Ruby, payload: RHash, key: Key) -> Value {
+    KEYS.get().map_or(ruby.qnil().as_value(), |keys| plain::entry(payload, ruby.get_inner(keys.0[key as usize])))
 }
 
 /// Whether Rails may skip reporting a view or a cache call that begins now.
@@ -46,15 +63,11 @@ pub fn is_silenced(ruby: &Ruby) -> bool {
     with_current(ruby, misses).unwrap_or(true)
 }
 
+#[inline]
 pub fn start(ruby: &Ruby, source: Source, payload: Value) {
-    let action = RHash::from_value(payload).filter(|_| source == Source::Controller);
-    let action = action.map(|payload| [&CONTROLLER, &ACTION].map(|name| field(ruby, payload, name)));
     with_current(ruby, |request| {
-        // The first controller names it: one that shows an error page may follow.
-        if let Some([controller, action]) = action.filter(|_| request.buffers.name.is_empty()) {
-            push_text(ruby, &mut request.buffers.name, controller);
-            request.buffers.name.push(b'#');
-            push_text(ruby, &mut request.buffers.name, action);
+        if source == Source::Controller {
+            name_after_action(ruby, &mut request.buffers.name, payload);
         }
         if request.hears_from.is_some() {
             request.buffers.spans.open(Object::any(payload), clock::monotonic());
@@ -62,41 +75,57 @@ pub fn start(ruby: &Ruby, source: Source, payload: Value) {
     });
 }
 
-pub fn finish(ruby: &Ruby, source: Source, event: Value, payload: Value) {
-    let start_ns = with_current(ruby, |request| request.buffers.spans.close(Object::any(payload))).flatten();
-    if let Some((start_ns, payload)) = start_ns.zip(RHash::from_value(payload)) {
-        add(ruby, source, event, payload, [start_ns, clock::monotonic()]);
+/// The first controller names a request: one that shows an error page may follow.
+fn name_after_action(ruby: &Ruby, name: &mut Vec<u8>, payload: Value) {
+    if let Some(payload) = RHash::from_value(payload).filter(|_| name.is_empty()) {
+        push_text(ruby, name, field(ruby, payload, Key::Controller));
+        name.push(b'#');
+        push_text(ruby, name, field(ruby, payload, Key::Action));
     }
+}
+
+#[inline]
+pub fn finish(ruby: &Ruby, source: Source, event: Value, payload: Value) {
+    let Some(fields) = RHash::from_value(payload) else { return };
+    let (kind, objects) = describe(ruby, source, event, fields);
+    with_current(ruby, |request| {
+        if let Some(start_ns) = request.buffers.spans.close(Object::any(payload)) {
+            request.buffers.spans.add(Span { kind, start_ns, end_ns: clock::monotonic(), objects });
+        }
+    });
 }
 
 /// For an event that was timed on another thread, as a query of `load_async` is.
 pub fn publish(ruby: &Ruby, source: Source, event: Value, payload: RHash, times: [f64; 2]) {
-    let times_of = |request: &mut Request| {
-        request.hears_from?;
-        request.buffers.spans.times_of(times, request.began.at, clock::monotonic())
-    };
-    if let Some(times) = with_current(ruby, times_of).flatten() {
-        add(ruby, source, event, payload, times);
-    }
+    let (kind, objects) = describe(ruby, source, event, payload);
+    let kind = if kind == Kind::Query && field(ruby, payload, Key::Async).to_bool() { Kind::AsyncQuery } else { kind };
+    with_current(ruby, |request| {
+        let spans = &mut request.buffers.spans;
+        if let Some([start_ns, end_ns]) =
+            request.hears_from.and_then(|_| spans.times_of(times, request.began.at, clock::monotonic()))
+        {
+            spans.add(Span { kind, start_ns, end_ns, objects });
+        }
+    });
 }
 
-fn add(ruby: &Ruby, source: Source, event: Value, payload: RHash, [start_ns, end_ns]: [u64; 2]) {
-    let (get, nil) = (|name| field(ruby, payload, name), ruby.qnil().as_value());
+/// May allocate.
+#[inline]
+fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> (Kind, [Object; 3]) {
+    let (get, nil) = (|key| field(ruby, payload, key), ruby.qnil().as_value());
     let (kind, values) = match source {
         Source::Query => {
-            let kind = if get(&ASYNC).to_bool() { Kind::AsyncQuery } else { Kind::Query };
-            let long = RString::from_value(get(&SQL)).filter(|sql| sql.len() >= MOST_SQL_CHARACTERS);
-            let sql = long.map_or_else(|| get(&SQL), |sql| plain::first_characters(sql, MOST_SQL_CHARACTERS));
+            let sql = get(Key::Sql);
+            let long = RString::from_value(sql).filter(|sql| sql.len() >= MOST_SQL_CHARACTERS);
+            let sql = long.map_or(sql, |sql| plain::first_characters(sql, MOST_SQL_CHARACTERS));
             // A query that was answered from the cache has `true` for its name.
-            let name = if get(&CACHED).to_bool() { ruby.qtrue().as_value() } else { get(&NAME) };
-            (kind, [name, sql, plain::class_of(get(&CONNECTION))])
+            let name = if get(Key::Cached).to_bool() { ruby.qtrue().as_value() } else { get(Key::Name) };
+            (Kind::Query, [name, sql, plain::class_of(get(Key::Connection))])
         }
-        Source::View => (Kind::View, [get(&IDENTIFIER), nil, nil]),
+        Source::View => (Kind::View, [get(Key::Identifier), nil, nil]),
         // Not the key, which may be a session's id.
-        Source::Cache => (Kind::Cache, [event, get(&HIT), nil]),
-        Source::Controller => (Kind::Controller, [get(&CONTROLLER), get(&ACTION), nil]),
+        Source::Cache => (Kind::Cache, [event, get(Key::Hit), nil]),
+        Source::Controller => (Kind::Controller, [get(Key::Controller), get(Key::Action), nil]),
     };
-    with_current(ruby, |request| {
-        request.buffers.spans.add(Span { kind, start_ns, end_ns, objects: values.map(Object::any) })
-    });
+    (kind, values.map(Object::any))
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use foldhash::HashMap;
 use magnus::Ruby;
 
-use super::env;
 use super::request::{Buffers, Request, Stage};
+use super::{env, events};
 use crate::sampler::{self, calls};
 use crate::vm;
 use crate::vm::gc::{Collector, Marker};
@@ -74,6 +74,7 @@ pub fn install(ruby: &Ruby) {
     static INSTALLED: Once = Once::new();
     if !INSTALLED.is_completed() {
         env::prepare(ruby);
+        events::prepare(ruby);
         vm::gc::install_marker::<Open>(ruby);
         sampler::follow_forks();
         sampler::ask_requests_through(name_all);

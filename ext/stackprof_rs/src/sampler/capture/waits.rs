@@ -3,6 +3,8 @@
 //! Releasing and wanting the GVL mostly just stamp the time. A stack cannot change off the GVL, so it is read on
 //! getting the GVL back, and only if the wait earns a sample: a long one does by itself, and short ones add up.
 
+use std::ops::RangeInclusive;
+
 use stackprof_profile::model::State;
 
 use super::absence::{Absence, SHORTEST_WAIT_NS};
@@ -15,8 +17,8 @@ use crate::vm::hooks::GvlEvent;
 use crate::vm::{self, gc, postponed};
 
 /// Time that a thread lost with the GVL must not pass for blocking in its next call without it. Telling them apart
-/// takes a system call, so this much may go unchecked.
-const LONGEST_UNCHECKED_NS: u64 = 1_000_000;
+/// takes a system call, so about one sampling period with the GVL may go unchecked.
+const UNCHECKED_NS: RangeInclusive<u64> = 1_000_000..=10_000_000;
 
 /// The GVL's queue is sampled at about the rate asked for in all, not at that rate for each thread in it.
 const LONGEST_QUEUE: u64 = 8;
@@ -77,7 +79,8 @@ fn read_unexplained(slot: SlotId, now: u64) -> Option<u64> {
 fn released(slot: SlotId) {
     let now = clock::monotonic();
     slot.released_at.set(now);
-    if now.saturating_sub(slot.unexplained_at.get()) >= LONGEST_UNCHECKED_NS {
+    let period_ns = slot.wanted_period_ns().unwrap_or(u64::MAX);
+    if now.saturating_sub(slot.unexplained_at.get()) >= period_ns.clamp(*UNCHECKED_NS.start(), *UNCHECKED_NS.end()) {
         slot.unexplained_ns.set(read_unexplained(slot, now).unwrap_or(slot.unexplained_ns.get()));
     }
 }
@@ -93,6 +96,8 @@ fn wanted(slot: SlotId) {
 fn measure(slot: SlotId, times @ [.., now]: [u64; 3]) -> Absence {
     let (absence, unexplained_ns) = Absence::measure(times, slot.unexplained_ns.get(), || read_unexplained(slot, now));
     slot.unexplained_ns.set(unexplained_ns);
+    // A wait for the GVL is explained, so it brings the next check no nearer.
+    slot.unexplained_at.set(now.min(slot.unexplained_at.get() + absence.gvl_wait_ns));
     slot.blocked_ns.set(slot.blocked_ns.get() + absence.blocked_ns);
     slot.gvl_wait_ns.set(slot.gvl_wait_ns.get() + absence.gvl_wait_ns);
     absence

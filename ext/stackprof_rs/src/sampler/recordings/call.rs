@@ -14,8 +14,9 @@ use crate::sampler::capture::{Event, Record, Sums};
 use crate::vm;
 
 const MS: u64 = 1_000_000;
-/// A call is sampled in detail once it has lasted one part in this many of its threshold.
-const THRESHOLD_TO_LEAD: u64 = 10;
+/// A request is sampled in detail once it has lasted this much of its threshold. At least 85% of a slow one then is,
+/// even if the worker is a little late.
+const LEAD_PERCENT: u64 = 13;
 /// The worker cannot be trusted to wake sooner, so a call with a shorter lead is in detail from its start.
 const SHORTEST_PAUSE_NS: u64 = 3 * MS;
 /// A slow call may be one wait that only a poll can find.
@@ -48,7 +49,7 @@ pub struct Terms {
 impl Terms {
     /// How long it is left to the rate of the recordings.
     pub fn lead_ns(&self) -> u64 {
-        let lead_ns = self.threshold_ns / THRESHOLD_TO_LEAD;
+        let lead_ns = self.threshold_ns / 100 * LEAD_PERCENT;
         if matches!(self.owner, Owner::Request(_)) && lead_ns >= SHORTEST_PAUSE_NS { lead_ns } else { 0 }
     }
 }
@@ -125,7 +126,8 @@ impl Call {
         self.frequency_hz?;
         let for_stalls = (self.terms.threshold_ns / POLLS_PER_SLOW_CALL).max(SHORTEST_PAUSE_NS);
         let in_detail = if vm::HAS_GVL_HOOKS { for_stalls } else { for_stalls.min(POLLING_PAUSE_NS) };
-        Some(if self.detail_at.is_some() { self.terms.lead_ns() } else { in_detail })
+        // The worker varies its pauses by a quarter, and must not miss the end of a lead.
+        Some(if self.detail_at.is_some() { self.terms.lead_ns() / 5 * 4 } else { in_detail })
     }
 
     pub(super) fn raise(&mut self) {

@@ -50,10 +50,15 @@ impl Calls {
         scopes.flat_map(|(&number, scope)| scope.raise_due(now).map(move |owner| (number, owner))).collect()
     }
 
-    /// How long the worker may sleep, for the sake of open calls and of those that may begin meanwhile.
+    /// When the next call is to be raised.
+    pub fn next_due_at(&mut self) -> Option<u64> {
+        self.open().filter_map(|call| call.detail_at()).min()
+    }
+
+    /// How long the worker may sleep, for the sake of calls in detail and of those that may begin meanwhile.
     pub fn longest_pause_ns(&mut self, now: u64) -> Option<u64> {
-        let pause_ns = |call: &mut Call| call.detail_at().map(|at| at.saturating_sub(now)).or(call.longest_pause_ns());
-        let for_open = self.open().filter_map(pause_ns).min();
+        let in_detail = self.open().filter(|call| call.detail_at().is_none());
+        let for_open = in_detail.filter_map(|call| call.longest_pause_ns()).min();
         for_open.into_iter().chain(self.pace.longest_pause_ns(now)).min()
     }
 

@@ -13,6 +13,7 @@ use stackprof_profile::model::State;
 use super::Registry;
 use super::thread::{Clocks, SampledThread};
 use crate::platform::{self, Tid, clock};
+use crate::sampler::capture::flags::TIMELINE;
 use crate::sampler::capture::{Event, Record, SlotId, Stack, own_tid, ring, ticks, waits};
 use crate::vm::{self, gc, walk};
 
@@ -49,6 +50,11 @@ enum Finding {
 impl Suspect {
     fn has_not_run(&self) -> bool {
         clock::thread_cpu(self.tid) == Some(self.clocks.cpu_ns)
+    }
+
+    /// It has run since the last poll, and nobody is looking at it closely. Without `ask_kernel` it counts as running.
+    pub fn may_be_passed_over(&self) -> bool {
+        self.clocks.cpu_ns != self.polled_before.cpu_ns && !self.slot.is_in_detail() && !TIMELINE.get()
     }
 
     pub fn ask_kernel(&mut self) {

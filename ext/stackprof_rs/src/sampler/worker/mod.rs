@@ -78,11 +78,12 @@ pub fn forget(sampler: &Sampler) {
 fn run(stopping: &AtomicBool) {
     walk::prepare_thread();
     let mut rounds = Rounds::new();
+    let mut ticket = WAKEUP.ticket();
     loop {
-        let ticket = WAKEUP.ticket();
+        let was_woken = std::mem::replace(&mut ticket, WAKEUP.ticket()) != ticket;
         if stopping.load(Relaxed) {
             return;
         }
-        memory::sleep(ticket, rounds.next());
+        memory::sleep(ticket, rounds.next(was_woken));
     }
 }

@@ -22,15 +22,22 @@ const SHORTEST_ROUND_NS: u64 = 20 * MS;
 const LONGEST_ROUND_NS: u64 = 100 * MS;
 /// After a stall, more are likely: for this long, poll at the sampling rate.
 const CLOSE_WATCH_NS: u64 = 250 * MS;
+/// On a busy machine the GVL's holder always loses time, and asking the kernel why costs several samples. After each
+/// false alarm the worker lets twice as many pass, up to this many, unless the thread has not run at all.
+const MOST_ALARMS_PASSED: u32 = 16;
 const CHORES_NS: u64 = 90 * MS;
 
 #[derive(Default)]
 pub struct Rounds {
     last_at: u64,
+    /// When the next whole round is due.
+    round_at: u64,
     close_watch_until: u64,
     chores_at: u64,
     own_cpu_ns: u64,
     was_unguarded: bool,
+    false_alarms: u32,
+    alarms_to_pass: u32,
 }
 
 /// Runs `work` without the lock.
@@ -45,9 +52,13 @@ impl Rounds {
         Self { last_at: clock::monotonic(), ..Self::default() }
     }
 
-    /// Does one round, and returns how long to sleep.
-    pub fn next(&mut self) -> u64 {
+    /// Does one round, and returns how long to sleep. `was_woken` is for a sleep that somebody cut short.
+    pub fn next(&mut self, was_woken: bool) -> u64 {
         let (mut sampler, now) = (state::lock(), clock::monotonic());
+        // Most requests that the worker wakes for have ended by then.
+        if !was_woken && now < self.round_at && sampler.calls().0.next_due_at().is_none_or(|due_at| due_at > now) {
+            return until_due_or(self.round_at, &mut sampler, now);
+        }
         sampler.drain();
         sampler.drain_feeds(None);
         sampler.raise_due_calls(now);
@@ -61,7 +72,10 @@ impl Rounds {
             self.chores(&mut sampler, now);
             sampler = read_preemption(sampler);
         }
-        let pause_ns = self.pause(&mut unwinding::unwind_all(sampler), clock::monotonic());
+        let (mut sampler, done_at) = (unwinding::unwind_all(sampler), clock::monotonic());
+        self.round_at = done_at + self.pause(&mut sampler, done_at);
+        let pause_ns = until_due_or(self.round_at, &mut sampler, done_at);
+        drop(sampler);
         let own_cpu_ns = clock::thread_cpu(0).unwrap_or(self.own_cpu_ns);
         OVERHEAD_NS.add(own_cpu_ns - std::mem::replace(&mut self.own_cpu_ns, own_cpu_ns));
         self.last_at = now;
@@ -78,14 +92,22 @@ impl Rounds {
         };
         let mut found_wait = polls.iter().any(|poll| matches!(poll, Poll::StillWaiting));
         let mut suspects: Vec<Suspect> = polls.into_iter().filter_map(Poll::suspect).collect();
+        if vm::HAS_GVL_HOOKS && now >= self.close_watch_until && self.alarms_to_pass > 0 {
+            if let Some(suspect) = suspects.pop_if(|suspect| suspect.may_be_passed_over()) {
+                self.alarms_to_pass -= 1;
+                suspect.conclude(sampler.threads());
+            }
+        }
         if !suspects.is_empty() {
+            self.false_alarms = (2 * self.false_alarms + 1).min(MOST_ALARMS_PASSED);
+            self.alarms_to_pass = self.false_alarms;
             sampler = unlocked(sampler, || suspects.iter_mut().for_each(Suspect::ask_kernel));
         }
         for suspect in suspects {
             found_wait |= suspect.conclude(sampler.threads());
         }
         if found_wait && vm::HAS_GVL_HOOKS {
-            self.close_watch_until = now + CLOSE_WATCH_NS;
+            (self.close_watch_until, self.false_alarms, self.alarms_to_pass) = (now + CLOSE_WATCH_NS, 0, 0);
         }
         sampler
     }
@@ -141,9 +163,13 @@ impl Rounds {
         if let Some(base_ns) = base_ns.filter(|_| !vm::HAS_GVL_HOOKS) {
             pause = pause.min(polling_pause(base_ns));
         }
-        let pause = varied(pause, now);
-        calls.longest_pause_ns(now).map_or(pause, |ns| pause.min(varied(ns, now).min(ns).max(MS)))
+        varied(calls.longest_pause_ns(now).map_or(pause, |ns| pause.min(ns)), now)
     }
+}
+
+/// Of a pause that would end at `round_at`.
+fn until_due_or(round_at: u64, sampler: &mut Sampler, now: u64) -> u64 {
+    sampler.calls().0.next_due_at().map_or(round_at, |due_at| due_at.min(round_at)).saturating_sub(now)
 }
 
 /// On Ruby 3.1. A recording of 50 Hz or more gets the same polls whatever its rate.
