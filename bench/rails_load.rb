@@ -63,14 +63,20 @@ class RailsLoad
     servers&.each(&:close)
   end
 
-  # A major collection costs a tenth of a batch, and comes too seldom to average out. Its batch is left out.
   def ratio_in_turn(servers, seconds)
-    3.times { serve(servers) }
+    2.times { serve(servers) }
     finish = Bench.clock + seconds
     batches = []
-    batches << usage_in_batch(servers, batches.size.odd?) while Bench.clock < finish || batches.size < 3
-    profiled, plain = batches.select { |usage| usage.all? { _1.last.zero? } }.transpose.map { _1.sum(&:first) }
+    batches.concat(batches_between_collections(servers)) while Bench.clock < finish
+    profiled, plain = batches.transpose.map { _1.sum(&:first) }
     profiled / plain
+  end
+
+  # A major collection costs a tenth of a batch, and makes its server 3% faster for a while. That would never average
+  # out, so both servers have theirs at the same time, between batches. A batch that has one all the same is left out.
+  def batches_between_collections(servers)
+    servers.each(&:collect)
+    Array.new(4) { usage_in_batch(servers, _1.odd?) }.select { |usage| usage.all? { _1.last.zero? } }
   end
 
   def usage_in_batch(servers, reversed)
@@ -83,7 +89,6 @@ class RailsLoad
 
   # The outer tenths are noise, and are left out.
   def trimmed_mean(sorted)
-    warn sorted.map { _1.round(2) }.inspect if ENV["VERBOSE"]
     cut = sorted.size / 10
     kept = sorted[cut...(sorted.size - cut)]
     mean = kept.sum / kept.size

@@ -23,6 +23,8 @@ class RailsServer
 
   def start = order("start")
 
+  def collect = order("collect")
+
   # The CPU seconds that it has used, and how many major collections it has had.
   def usage = order("usage")
 
@@ -67,6 +69,7 @@ class RailsServer
     socket.puts(port)
     socket.each_line(chomp: true) do |order|
       @running = start&.call(self) if order == "start"
+      GC.start if order == "collect"
       socket.puts("#{Bench.process_cpu} #{GC.stat(:major_gc_count)}")
     end
   end

@@ -16,7 +16,7 @@ module Counts
   class << self
     def serve(app)
       body = app.call(ENV_OF_REQUEST).last
-      body.each { nil }
+      body.each(&:itself)
       body.close if body.respond_to?(:close)
     end
 
@@ -27,16 +27,18 @@ module Counts
       REQUESTS.times { serve(app) }
       objects = GC.stat(:total_allocated_objects) - before
       calls = 0
-      TracePoint.new(:call, :c_call) { calls += 1 }.enable(target_thread: Thread.current) { REQUESTS.times { serve(app) } }
+      counter = TracePoint.new(:call, :c_call) { calls += 1 }
+      counter.enable(target_thread: Thread.current) { REQUESTS.times { serve(app) } }
       [objects, calls].map { _1.fdiv(REQUESTS).round(1) }
     end
 
     # strace writes a line for each signal that is delivered.
     def signals_and_samples
-      program = "r = StackprofRs::StackRecorder.new.start; nil while Process.times.utime < 5; print r.stop.stats[:samples]"
+      program = "recorder = StackprofRs::StackRecorder.new.start; nil while Process.times.utime < 5; " \
+                "print recorder.stop.stats[:samples]"
       Dir.mktmpdir do |folder|
         command = [RbConfig.ruby, "-I", $LOAD_PATH.first, "-rstackprof_rs", "-e", program]
-        samples = IO.popen(["strace", "-f", "--seccomp-bpf", "-e", "trace=exit", "-o", "#{folder}/log", *command], &:read)
+        samples = IO.popen([*%w[strace -f --seccomp-bpf -e trace=exit -o], "#{folder}/log", *command], &:read)
         [File.foreach("#{folder}/log").grep(/--- SIG/).size, Integer(samples)]
       end
     end
@@ -44,7 +46,7 @@ module Counts
 end
 
 Bench.define("request_counts") do
-  next puts("", "request_counts: not measured, this Ruby lacks Rack") if Gem::Specification.find_all_by_name("rack").empty?
+  next puts("", "request_counts: this Ruby lacks Rack") if Gem::Specification.find_all_by_name("rack").empty?
 
   objects, calls = isolated(:stackprof_rs) do
     Dir.mktmpdir do |path|
@@ -53,8 +55,10 @@ Bench.define("request_counts") do
       Counts.of(profiled).zip(Counts.of(bare)).map { |with, without| with - without }.tap { profiled.stop }
     end
   end
-  target("objects", report("Ruby objects added to a fast request", "objects", { stackprof_rs: [objects] })[:stackprof_rs], 3)
-  target("calls", report("Method calls added to a fast request", "calls", { stackprof_rs: [calls] })[:stackprof_rs], 12)
+  report("Ruby objects added to a fast request", "objects", { stackprof_rs: [objects] })
+  target("objects", objects, 3)
+  report("Method calls added to a fast request", "calls", { stackprof_rs: [calls] })
+  target("calls", calls, 12)
 end
 
 Bench.define("signals") do

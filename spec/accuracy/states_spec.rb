@@ -42,7 +42,8 @@ RSpec.describe "Where a thread's time is billed" do
       Array.new(4) { made = wall_now; Thread.new { waited += wall_now - made; burn(0.06) } }.each(&:join)
       [waited, made_at]
     RUBY
-    expect(seconds_of(profile, :wall, leaf: "(not begun)", state: "gvl_wait")).to be_between(0.8 * waited, waited + 0.01)
+    first_waits = seconds_of(profile, :wall, leaf: "(not begun)", state: "gvl_wait")
+    expect(first_waits).to be_between(0.8 * waited, waited + 0.01)
     new_threads = profile.each_sample.reject { _1.labels[:thread_name] == "main" }.group_by { _1.labels[:thread_id] }
     lived = new_threads.values.map { |samples| samples.sum { _1.values[:wall] } / 1e9 }
     expect(lived).to all(be < profile.started_at.to_f + profile.duration - made_at + 0.005)

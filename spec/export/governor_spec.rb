@@ -18,15 +18,15 @@ RSpec.describe "Export's rate" do
   end
 
   it "stays where the cost is one that no rate can lower" do
-    expect(rates(fixed_cost: 0.015, cost_a_sample: ->(_) { 20e-6 })).to all(eq(99))
+    expect(rates(fixed_cost: 0.015, cost_a_sample: ->(_) { 2e-5 })).to all(eq(99))
   end
 
   it "falls until its samples fit the budget" do
-    expect(rates(fixed_cost: 0.001, cost_a_sample: ->(_) { 400e-6 }).last).to be_between(10, 22)
+    expect(rates(fixed_cost: 0.001, cost_a_sample: ->(_) { 4e-4 }).last).to be_between(10, 22)
   end
 
   it "stops falling once its samples no longer matter, and rises when they grow cheap" do
-    rates = rates(fixed_cost: 0.015, cost_a_sample: ->(second) { second < 6 ? 400e-6 : 10e-6 })
+    rates = rates(fixed_cost: 0.015, cost_a_sample: ->(second) { second < 6 ? 4e-4 : 1e-5 })
     expect([rates.min, rates.last]).to match([be_between(5, 25), 99])
   end
 end

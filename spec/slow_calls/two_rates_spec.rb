@@ -60,7 +60,7 @@ RSpec.describe "The middleware's two rates" do
     require "active_support/notifications"
     skip "Rails can skip a subscriber from 7.1 on" if ActiveSupport.version < Gem::Version.new("7.1")
 
-    render = ->(name) { ActiveSupport::Notifications.instrument("render_partial.action_view", identifier: name) { nil } }
+    render = ->(identifier) { ActiveSupport::Notifications.instrument("render_partial.action_view", identifier:) { 1 } }
     app = serving
     hide_const("Rails")
     200.times { request(app) { nil } }

@@ -5,7 +5,9 @@ module StackprofRs
     # A response body that answers to just what the app's does, and ends its request when it is closed. The extension
     # makes it, and sets `@body` and `@request`, which is the request's number.
     class Body
-      def respond_to?(name, include_private = false) = name == :close || name == "close" || @body.respond_to?(name, include_private) # rubocop:disable Style/OptionalBooleanParameter, Style/MultipleComparison
+      def respond_to?(name, include_private = false) # rubocop:disable Style/OptionalBooleanParameter
+        name == :close || name == "close" || @body.respond_to?(name, include_private)
+      end
 
       def each(&block) = block ? Native.reading_body(@request) { @body.each(&block) } : @body.each
 
