@@ -38,7 +38,8 @@ module Counts
                 "print recorder.stop.stats[:samples]"
       Dir.mktmpdir do |folder|
         command = [RbConfig.ruby, "-I", $LOAD_PATH.first, "-rstackprof_rs", "-e", program]
-        samples = IO.popen([*%w[strace -f --seccomp-bpf -e trace=exit -o], "#{folder}/log", *command], &:read)
+        strace = %W[strace -f --seccomp-bpf -e trace=exit -o #{folder}/log]
+        samples = IO.popen(strace + command, &:read)
         [File.foreach("#{folder}/log").grep(/--- SIG/).size, Integer(samples)]
       end
     end

@@ -54,8 +54,9 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
   end
 
   it "lowers its rate to stay within its budget", :any_ruby do
-    export(every: 0.1, frequency: 2000, budget: 0.00001)
-    eventually { burn(0.01) || @exporter.stats[:frequency] < 2000 }
+    # Deep stacks and few windows, since the rate falls only where samples are what costs.
+    export(every: 1, frequency: 2000, budget: 0.00001)
+    eventually { descend(200) { burn(0.1) } || @exporter.stats[:frequency] < 2000 }
     expect(@exporter.stats[:overhead]).to be > 0.00001
     eventually { stored.last.stats[:requested_frequency] < 2000 }
   end
