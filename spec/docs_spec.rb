@@ -41,7 +41,8 @@ RSpec.describe "The manual", :any_ruby, :in_folder do
 
   pages.each do |page, text|
     blocks.call(text, "ruby").each_with_index do |code, index|
-      it "has Ruby that runs: #{page}, example #{index + 1}" do
+      # Only `bin/setup exhaustive` installs Sidekiq.
+      it "has Ruby that runs: #{page}, example #{index + 1}", exhaustive: code.include?("Sidekiq") do
         code = in_test_framework(code)
         skip obstacle(code) if obstacle(code)
         server = IngestServer.new

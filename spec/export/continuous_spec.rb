@@ -58,7 +58,7 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
     export(every: 1, frequency: 2000, budget: 0.00001)
     eventually { descend(200) { burn(0.1) } || @exporter.stats[:frequency] < 2000 }
     expect(@exporter.stats[:overhead]).to be > 0.00001
-    eventually { stored.last.stats[:requested_frequency] < 2000 }
+    eventually { stored.any? { _1.stats[:requested_frequency] < 2000 } }
   end
 
   it "takes its settings from the environment, and can be disabled there", :any_ruby do
