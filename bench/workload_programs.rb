@@ -6,13 +6,16 @@ require "zlib"
 module WorkloadPrograms
   private
 
-  def split
+  def split(scale = 1)
     repeat do
-      part_a { spin(12) }
-      part_b { spin(6) }
-      part_c { spin(2) }
+      part_a { spin(12 * scale) }
+      part_b { spin(6 * scale) }
+      part_c { spin(2 * scale) }
     end
   end
+
+  # Each part outlasts several of the kernel's ticks.
+  def long_split = split(10)
 
   def half_asleep
     repeat do

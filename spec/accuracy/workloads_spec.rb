@@ -24,14 +24,19 @@ RSpec.describe "Shares and totals against the OS clocks" do
   it("hold with YJIT on", :exhaustive, :perf, :yjit) { expect_true_shares(:split, points: 2, flags: ["--yjit"]) }
 
   # The rates of a slow request, of export, and of fast requests. Fewer samples have a wider margin.
-  { 250 => [4, 3], 99 => [6, 4], 19 => [12, 8] }.each do |frequency, (cpu_seconds, points)|
+  { 250 => [4, 2], 99 => [6, 2.5], 19 => [12, 8] }.each do |frequency, (cpu_seconds, points)|
     it "hold at #{frequency} Hz", :exhaustive, :any_ruby do
-      expect_true_shares(:split, points:, cpu_seconds:, frequency:)
+      expect_true_shares(:long_split, points:, cpu_seconds:, frequency:)
     end
   end
 
   it "hold when the timer is slower than asked", :exhaustive do
-    expect_true_shares(:split, points: 3, cpu_seconds: 4, before: "Probe.deny_perf")
+    expect_true_shares(:long_split, points: 2, cpu_seconds: 4, before: "Probe.deny_perf")
+  end
+
+  # A busy machine takes about 3 points from the part that is shorter than a tick.
+  it "stay within the manual's limit for short bursts at 250 Hz", :exhaustive, :any_ruby do
+    expect_true_shares(:split, points: 6, cpu_seconds: 8, frequency: 250)
   end
 
   it("hold roughly without signals") { expect_true_shares(:half_asleep, points: 12, cpu_seconds: 1, signals: false) }
