@@ -44,6 +44,12 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
     expect(stored.size).to eq(4)
   end
 
+  it "stores the last window though building it takes longer than the timeout" do
+    export
+    allow(@exporter).to(receive(:end_window).and_wrap_original { |original| sleep(2.1) && original.call })
+    expect(@exporter.stop.stats).to include(delivered: 1, dropped: 0)
+  end
+
   it "flushes and stops in a trap handler" do
     expect(answer_of(<<~RUBY)).to eq([true, 2])
       exporter = Profiler.continuous(to: "out")

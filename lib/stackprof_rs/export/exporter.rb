@@ -36,7 +36,7 @@ module StackprofRs
 
     def running? = @running
 
-    # Ends the window, and waits at most `timeout` seconds for all that is queued. True if all of it was delivered.
+    # Ends the window, then waits at most `timeout` seconds for all that is queued. True if all of it was delivered.
     def flush(timeout: LONGEST_WAIT)
       seconds = Duration.ns!(timeout, "timeout") / 1e9
       running? ? @outbox.drain(seconds) { end_window } : true

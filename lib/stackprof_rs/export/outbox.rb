@@ -48,11 +48,12 @@ module StackprofRs
         @thread.start
       end
 
-      # Whether all that is queued, and what the block adds, was delivered in time.
+      # Whether all that is queued, and what the block adds, was delivered in time. The time begins after the block:
+      # on a busy machine, building a window can take all of it.
       def drain(seconds)
-        deadline = Clock.now + seconds
         dropped = @counts[:dropped]
         yield
+        deadline = Clock.now + seconds
         @hurry = true
         @thread.wake if @pausing
         sleep 0.002 until idle? || Clock.now >= deadline
