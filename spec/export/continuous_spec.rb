@@ -30,6 +30,8 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
 
   it "goes on in forks and daemons, and stores each one's last window at exit" do
     child = answer_of(<<~RUBY)
+      # On a busy machine, other threads get a turn just before the fork.
+      Process.singleton_class.prepend(Module.new { def daemon(...) = Thread.pass || super })
       Profiler.continuous(to: "out")
       burn(0.05)
       answer(Process.wait(fork { second_job(0.1) }))
@@ -42,6 +44,11 @@ RSpec.describe "Profiler.continuous to a folder", :in_folder do
     expect(own.map { |profile| profile.total(:cpu) / 1e9 }).to match([be >= 0.09])
     expect(stored.count { |profile| samples_of(profile, under: "first_job").any? }).to eq(1)
     expect(stored.size).to eq(4)
+  end
+
+  it "keeps the window when Process.daemon fails" do
+    run_ruby('Profiler.continuous(to: "out"); first_job(0.1); Process.daemon(:too, :many, :arguments) rescue nil')
+    expect(stored.count { |profile| samples_of(profile, under: "first_job").any? }).to eq(1)
   end
 
   it "stores the last window though building it takes longer than the timeout" do

@@ -21,7 +21,7 @@ module StackprofRs
       @settings = Export::Settings.new(options)
       @destination = @settings.url ? pyroscope : Export::Directory.new(@settings)
       @running = false
-      @frequency = nil
+      @frequency = @left_behind = nil
       return if Watcher.disabled?
 
       @destination.check
@@ -79,10 +79,15 @@ module StackprofRs
       Export::SpanLabels.install
     end
 
-    # The process that is left behind ends without running `at_exit`.
-    def before_daemon = end_window
+    # The process that is left behind ends without running `at_exit`. Its last window stays out of the Outbox, whose
+    # thread might take it just before the fork, and end with it half delivered.
+    def before_daemon = (@left_behind = @recorder.serialize&.then { Export::Outbox::Window.new(*_1) })
 
-    def after_daemon = start(@outbox.queued)
+    def after_daemon = start([*@outbox.queued, take_left_behind].compact)
+
+    def after_failed_daemon = take_left_behind&.then { @outbox.push(_1) }
+
+    def take_left_behind = @left_behind.tap { @left_behind = nil }
 
     # Background's thread runs other work too, so only the CPU time spent in here counts as this exporter's.
     def turn_over

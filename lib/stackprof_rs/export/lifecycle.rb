@@ -11,6 +11,9 @@ module StackprofRs
         def daemon(...)
           Lifecycle.tell(:before_daemon)
           super.tap { Lifecycle.tell(:after_daemon) }
+        rescue StandardError
+          Lifecycle.tell(:after_failed_daemon)
+          raise
         end
       end
 
