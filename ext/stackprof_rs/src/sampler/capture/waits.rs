@@ -45,9 +45,12 @@ pub fn begin(slot: SlotId, standing: Standing, now: u64, cpu_ns: u64) {
     }
 }
 
-/// Records a new thread's wait for its first turn.
+/// Samples a new thread's wait for its first turn. A record for every thread would give each a row in every recording.
 pub fn record_first_wait(slot: SlotId, made_at: u64, now: u64) {
-    ring::lock().push(Record::new(slot, Event::Wait, State::GvlWait, Stack::NotBegun, now, now - made_at));
+    let offer = |period| slot.gvl_wait_thinner.thin(|thinner| thinner.offer_wait(now - made_at, period, now));
+    if let Some(weight) = slot.wanted_period_ns().and_then(offer) {
+        ring::lock().push(Record::new(slot, Event::Wait, State::GvlWait, Stack::NotBegun, now, weight));
+    }
 }
 
 #[inline]
