@@ -27,7 +27,7 @@ RSpec.describe "Heavy use" do
         end
         # A joined thread's native thread ends a moment later, and Ruby 3.1 tells nobody of a killed one.
         eventually { kernel_resources[:timers] <= for_one_thread }
-        recorder.serialize!.tap { GC.start }
+        recorder.serialize!.tap { GC.start || Probe.trim_malloc }
       end
       batch.call(5000)
       before, memory = kernel_resources, resident_mib
@@ -38,7 +38,7 @@ RSpec.describe "Heavy use" do
     RUBY
     expect(after[:timers]).to eq(before[:timers])
     expect(after[:descriptors]).to be <= before[:descriptors] + 1
-    expect(growth).to be < 16
+    expect(growth).to be < 8
     expect(threads).to be < 300
     expect(shared).to be_positive
   end

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -162,6 +163,14 @@ static VALUE hide_while_working(VALUE self, VALUE object) {
     return Qnil;
 }
 
+/* Gives free memory back to the kernel. glibc otherwise keeps the peak of each of its arenas. */
+static VALUE trim_malloc(VALUE self) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    return Qnil;
+}
+
 void Init_probe(void) {
     VALUE probe = rb_define_module("Probe");
     rb_define_singleton_method(probe, "interruptions", interruptions, 2);
@@ -176,6 +185,7 @@ void Init_probe(void) {
     rb_define_singleton_method(probe, "ticked_during", ticked_during, 0);
     rb_define_singleton_method(probe, "hide_while_working", hide_while_working, 1);
     rb_define_singleton_method(probe, "deny_perf", deny_perf, 0);
+    rb_define_singleton_method(probe, "trim_malloc", trim_malloc, 0);
 #ifdef __x86_64__
     rb_define_singleton_method(probe, "tick_at_every_instruction", tick_at_every_instruction, 0);
 #endif
