@@ -81,7 +81,7 @@ module StackprofRs
 
     # The process that is left behind ends without running `at_exit`. Its last window stays out of the Outbox, whose
     # thread might take it just before the fork, and end with it half delivered.
-    def before_daemon = (@left_behind = @recorder.serialize&.then { Export::Outbox::Window.new(*_1) })
+    def before_daemon = Interrupts.deferred { @left_behind = take_window }
 
     def after_daemon = start([*@outbox.queued, take_left_behind].compact)
 
@@ -103,9 +103,9 @@ module StackprofRs
     # In seconds of CPU time.
     def cost = @recorder.stats[:overhead_ns].fdiv(1e9) + @outbox.cpu + @turn_over_cpu
 
-    def end_window
-      Interrupts.deferred { @recorder.serialize&.then { |window| @outbox.push(Export::Outbox::Window.new(*window)) } }
-    end
+    def end_window = Interrupts.deferred { take_window&.then { @outbox.push(_1) } }
+
+    def take_window = @recorder.serialize&.then { Export::Outbox::Window.new(*_1) }
 
     def follow_governor
       return if @frequency == @governor.frequency && @recorder.running?
