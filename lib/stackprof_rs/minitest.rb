@@ -20,6 +20,13 @@ module StackprofRs
 
     def refute_allocations(message: nil, &block) = assert_allocations(message:, exactly: 0, &block)
 
+    def assert_n_plus_one_queries(message: nil, **limits, &block)
+      assert_quota(Quota::NPlusOnes.new.limit(**limits), message, block)
+    end
+
+    def refute_n_plus_one_queries(message: nil, &block) = assert_n_plus_one_queries(message:, exactly: 0, &block)
+    alias assert_no_n_plus_one_queries refute_n_plus_one_queries
+
     def assert_instructions(message: nil, **limits, &block)
       assert_quota(Quota::Instructions.new.limit(**limits), message, block)
     end

@@ -46,6 +46,8 @@ module StackprofRs
 
     def allocate_objects = Matcher.new(Quota::Allocations.new)
 
+    def make_n_plus_one_queries = Matcher.new(Quota::NPlusOnes.new)
+
     def execute_instructions = Matcher.new(Quota::Instructions.new)
   end
 

@@ -9,7 +9,8 @@ ENV["RAILS_ENV"] ||= "production"
 database_folder = Dir.mktmpdir("example_blog")
 booted_in = Process.pid
 at_exit { FileUtils.rm_rf(database_folder) if Process.pid == booted_in }
-ENV["DATABASE_URL"] = "sqlite3:#{database_folder}/blog.sqlite3?pool=10"
+# Not the DATABASE_URL that you may have set for another app, because the seeds replace tables.
+ENV["DATABASE_URL"] = ENV.fetch("EXAMPLE_DATABASE_URL", "sqlite3:#{database_folder}/blog.sqlite3?pool=10")
 
 require "rails"
 require "active_record/railtie"
@@ -19,7 +20,7 @@ require "action_view/railtie"
 require_relative "../../../lib/stackprof_rs"
 require_relative "../../../lib/stackprof_rs/railtie"
 
-# A small blog with three different ways of being slow. Its database lasts as long as the process.
+# A small blog with many ways of being slow. Its database lasts as long as the process.
 class Blog < Rails::Application
   config.load_defaults Rails::VERSION::STRING.to_f
   config.root = File.expand_path("..", __dir__)
@@ -31,6 +32,7 @@ class Blog < Rails::Application
 
   # `start` turns the middleware on, with STACKPROF_RS_ENABLED=1.
   config.stackprof_rs.authorize = StackprofRs::Middleware.local_requests
+  config.stackprof_rs.ignore = ["/rivals/upstream"]
 end
 
 Blog.initialize!

@@ -2,13 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+pub mod findings;
 mod footprint;
 pub mod format;
 pub mod model;
+pub mod reading;
 pub mod recorder;
 pub mod source;
 pub mod task;
 pub mod transform;
+mod wording;
 
 /// A set whose members keep the index at which they were first inserted.
 pub type Interner<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

@@ -29,10 +29,16 @@ module StackprofRs
 
       def notes(metadata, *keys) = tag(:small, metadata.values_at(*keys).compact.join(" "))
 
+      def asides(about)
+        queued = about[:queued_ns]
+        [("after #{time(queued / 1e9)} in the queue" if queued.is_a?(Integer)),
+         ("and streaming on" if about[:still_streaming])].compact
+      end
+
       def row(id, summary)
         about = summary.metadata
         [tag(:td, link(about[:name] || id, "/captures/#{id}"), notes(about, :method, :path, :queue)),
-         number(time(summary.elapsed), about[:still_streaming] && tag(:small, "and streaming on")),
+         number(time(summary.elapsed), *asides(about).map { tag(:small, _1) }),
          tag(:td, summary.cause, class: "cause"),
          tag(:td, about[:error] || about[:status]),
          tag(:td, summary.started_at && moment(summary.started_at), notes(about, :request_id, :job_id)),

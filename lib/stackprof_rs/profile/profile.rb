@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "records"
+require_relative "finding"
 require_relative "input"
 require_relative "choice"
 require_relative "trace_dat"
@@ -37,6 +38,13 @@ module StackprofRs
 
     # Functions by self value, greatest first.
     def top(metric: nil, limit: 20) = @native.top(recorded(metric), rows(limit)).map { |row| Row.new(*row) }
+
+    # What made it slow, most seconds first.
+    def findings
+      Native.findings(@native, working_folder).map do |*before, culprit, summary, remedy|
+        Finding.new(*before, culprit && Finding::Culprit.new(*culprit).freeze, summary, remedy).freeze
+      end
+    end
 
     def each_sample
       return enum_for(:each_sample) unless block_given?

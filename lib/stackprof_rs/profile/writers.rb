@@ -44,7 +44,7 @@ module StackprofRs
       @native.to_stackprof(recorded(metric), raw ? true : false)
     end
 
-    # Totals by state, then the top functions. With `method:`, the lines, callers and callees of those that it names.
+    # Findings, totals by state, then the top functions. With `method:`, the lines, callers and callees of those that it names.
     def to_s(metric: nil, limit: 20, method: nil, color: false) = report(metric, limit, method, color ? :color : :plain)
 
     # The same, to paste into a ticket.
@@ -58,8 +58,15 @@ module StackprofRs
     end
 
     def report(metric, limit, method, style)
-      names = method.nil? ? [] : Choice.methods_in(top(metric:, limit: nil).map(&:name).uniq, method)
+      names = method.nil? ? [] : methods_named(method, metric)
       @native.report(recorded(metric), rows(limit), names, style, working_folder)
+    end
+
+    # A template is found by its file, as a report shows it, and by its method's name.
+    def methods_named(choice, metric)
+      templates = @native.templates.group_by(&:first)
+      found = Choice.methods_in(top(metric:, limit: nil).map(&:name) | templates.keys, choice)
+      found.flat_map { |name| templates[name]&.map(&:last) || name }
     end
 
     # A timeline shows waits, so wall time fits it best.

@@ -68,10 +68,10 @@ module StackprofRs
 
       def count_captured(endpoint) = sums.count_captured(endpoint)
 
-      # The block makes the profile, off the caller's thread. False if too many are waiting.
+      # The block makes the profile, off the caller's thread, or gives nil to store nothing. False if too many are waiting.
       def store(settings, id, labels, counters)
         @queue.push do
-          profile = yield
+          profile = yield or next
           capture = Capture.new(profile, labels:, counters:, path: write(id, profile, settings))
           settings.on_capture&.call(capture)
         end

@@ -26,6 +26,7 @@ module StackprofRs
         ignore: IGNORE_RULES.default([]),
         on_capture: Config::CALLABLE.default(nil),
         spans: Config::BOOLEAN.default(true),
+        queue_time: Config::BOOLEAN.default(true),
         counters: Config::BOOLEAN.default(false),
         mount_at: MOUNT_POINT.default("/profiler"),
         authorize: Config::CALLABLE.default(nil),
@@ -49,7 +50,7 @@ module StackprofRs
 
       # What the extension needs to run a request without Ruby.
       def rules
-        { threshold_ns: @slower_than_ns, usual_threshold_ns:, mount_at:, spans:, max_per_minute:,
+        { threshold_ns: @slower_than_ns, usual_threshold_ns:, mount_at:, spans:, queue_time:, max_per_minute:,
           ignored_paths: ignore.grep(String), needs_ruby: counters || !@slower_than_ns || !ignore.all?(String) }
       end
 

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "cheap_counters"
+require_relative "n_plus_one_log"
 require_relative "spans"
 
 module StackprofRs
@@ -9,8 +10,9 @@ module StackprofRs
     class SlowRequest
       LONGEST_TEXT = 300
 
-      def initialize(facts)
+      def initialize(facts, development:)
         @facts = facts
+        @development = development
         @unit = facts[:unit] || Unit.new
         @labels = Labels.with(facts[:labels], { "endpoint" => facts[:endpoint].freeze })
         @counters = @unit.collector&.stop || CheapCounters.of(*facts[:counts])
@@ -18,10 +20,12 @@ module StackprofRs
 
       # The profile is made later, off the request's thread. False if too many captures are waiting.
       def store(archive, settings)
-        call, thread, spans = @facts.values_at(:call, :thread, :spans)
+        call, spans = @facts.values_at(:call, :spans)
+        thread_names = Watcher.thread_names(@facts[:thread])
         metadata = self.metadata
         archive.store(settings, @unit.capture_id || CaptureFolder.new_id, @labels, @counters) do
-          Watcher.profile(call, thread, @labels, Spans.new(spans).to_a, metadata)
+          profile = Watcher.profile(call, thread_names, @labels, Spans.new(spans).to_a, metadata)
+          profile if (@development && NPlusOneLog.tell(profile)) || @facts[:slow] || @facts[:asked_for]
         end
       end
 
@@ -32,7 +36,8 @@ module StackprofRs
       def metadata
         { name: @facts[:endpoint], **request, **@unit.details, **{ error: @facts[:error]&.name }.compact,
           still_streaming: @facts[:still_streaming] || nil, counters: @counters.to_h,
-          spans_dropped: @facts[:spans_dropped].nonzero? }
+          spans_dropped: @facts[:spans_dropped].nonzero?, queued_ns: @facts[:queued_ns],
+          small_database: @development || nil }
       end
 
       # Never its query string, headers or body.

@@ -4,10 +4,11 @@ require_relative "sql"
 
 module StackprofRs
   module Requests
-    # Turns a slow request's ActiveSupport events, which the extension has only noted, into the spans of its capture.
+    # Turns a slow call's ActiveSupport events, which the extension has only noted, into the spans of its capture.
     class Spans
-      # Each event is a kind, a start, an end, a name, a detail and an adapter. The detail is SQL with its values still
-      # in, a cache's hit or an action. The adapter is the class of the SQL's connection.
+      # Each event is a kind, a start, an end, a name, a detail, an adapter, a file, a line and a count of rows. The
+      # detail is SQL with its values still in, a cache's hit or an action. The rest are a query's, whose adapter is the
+      # class of its connection.
       def initialize(events)
         @events = events
         @scrubbed = Hash.new { |known, (sql, adapter)| known[[sql, adapter]] = Sql.without_values(sql, adapter&.name) }
@@ -21,14 +22,16 @@ module StackprofRs
 
       private
 
-      def attributes(kind, name, detail, adapter)
+      def attributes(kind, name, detail, *of_query)
         case kind
         when :view then { name: relative(name) }
         when :cache then { name: name[/\w+/], hit: detail }
         when :controller then { name: "#{Text.of(name)}##{Text.of(detail)}" }
-        else { name: query_name(name), sql: @scrubbed[[detail, adapter]], async: (true if kind == :async_sql) }
+        else { name: query_name(name), **query(detail, *of_query), async: (true if kind == :async_sql) }
         end
       end
+
+      def query(sql, adapter, file, line, rows) = { sql: @scrubbed[[sql, adapter]], file:, line:, rows: }
 
       def query_name(name) = name == true ? "CACHE" : name || "SQL"
 

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../rails/pool_waits"
 require_relative "archive"
 require_relative "notifications"
 require_relative "slow_request"
@@ -18,6 +19,7 @@ module StackprofRs
         @mutex = Mutex.new
         @watcher = nil
         @native = Native::Tracker.new(self, settings.rules)
+        PoolWaits.follow
       end
 
       # Also starts afresh in a forked child.
@@ -36,9 +38,10 @@ module StackprofRs
         end
       end
 
-      # The extension calls this, with interrupts deferred, for a request that was slow or asked for.
+      # The extension calls this, with interrupts deferred, for a request that was slow, was asked for, or in development
+      # may hold an N+1.
       def capture(facts)
-        captured = facts[:call] && SlowRequest.new(facts).store(archive, settings)
+        captured = facts[:call] && SlowRequest.new(facts, development: development?).store(archive, settings)
         return archive.count_captured(facts[:endpoint]) if captured && facts[:slow]
 
         Log.seldom("some slow requests or jobs were not captured; see max_per_minute") if facts[:slow]
@@ -51,12 +54,14 @@ module StackprofRs
 
       private
 
+      def development? = defined?(::Rails.env) ? ::Rails.env.development? : false
+
       def start_sampling
         archive.start(settings)
         Notifications.subscribe(self, spans: settings.spans)
         @watcher ||= Watcher.start(Options.new({ **settings.sampling, **settings.kernel }))
         native.start({ watcher: @watcher.id, endpoints: archive.sums, under_rails: defined?(::ActionDispatch),
-                       hears_all: defined?(::Rails.env) && ::Rails.env.development? })
+                       development: development? })
       end
     end
   end

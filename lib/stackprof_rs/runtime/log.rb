@@ -39,17 +39,22 @@ module StackprofRs
         cause ? exception(context, cause) : error(context)
       end
 
-      def error(message)
+      def error(message) = write(:error, message)
+
+      # For advice. A logger need not have `warn`.
+      def warning(message) = write(logger.respond_to?(:warn) ? :warn : :error, message)
+
+      private
+
+      def write(level, message)
         line = "stackprof_rs: #{Text.printable(message)}"
         Interrupts.errors_deferred do
-          logger ? logger.error(line) : $stderr.write("#{line}\n")
+          logger ? logger.public_send(level, line) : $stderr.write("#{line}\n")
         rescue StandardError
           nil
         end
         nil
       end
-
-      private
 
       # An error's message often quotes the objects involved, and a request or a job holds cookies, keys and arguments.
       # So of other code's messages, only the words before the first quoted value are logged.

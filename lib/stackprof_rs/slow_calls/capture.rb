@@ -3,6 +3,9 @@
 module StackprofRs
   # One slow call, request or job.
   class Capture
+    # The calls of one statement from one line of the app.
+    Query = Struct.new(:sql, :calls, :seconds, :file, :line)
+
     # The call's own samples. Its default metric is :wall.
     attr_reader :profile
 
@@ -32,13 +35,22 @@ module StackprofRs
     # Seconds by state, which add up to `elapsed`. Nil if the thread could not be sampled.
     def breakdown = Native.wall_by_state(native)&.transform_values { |wall_ns| wall_ns / 1e9 }
 
-    # Seconds of `elapsed` that it was runnable without a CPU. Nil without `scheduler: true`.
+    # Seconds of `elapsed` that it was runnable without a CPU.
     def preempted = Native.preempted_ns(native)&.fdiv(1_000_000_000)
 
-    # Where most of the time went, such as "290 ms blocked in PaymentClient#charge".
-    def cause = Native.cause(native)
+    # Seconds before the server took the request, which are no part of `elapsed`. Nil unless a proxy said when it came.
+    def queued = Native.queued_ns(native)&.fdiv(1_000_000_000)
 
-    # The name, the time, the split by state and the hottest lines.
+    # What made it slow, most seconds first.
+    def findings = profile.findings
+
+    # Most seconds first. Those that Rails answered from its query cache are left out.
+    def queries = Native.queries(native).map { |row| Query.new(*row).freeze }
+
+    # The first finding's summary. Without findings, the state and the method that had the most time.
+    def cause = Native.cause(native, profile.send(:working_folder))
+
+    # The name, the time, the findings, the split by state and the hottest lines.
     def to_s
       details = labels.reject { |_, value| value == name }.map { |label, value| "#{label}=#{value}" }
       title = [name, *details].map { |text| text.to_s.dup.force_encoding(Encoding::UTF_8) }.join(" ")

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../requests/notifications"
+require_relative "../requests/spans"
 require_relative "watch/pattern"
 require_relative "watch/definitions"
 
@@ -44,6 +46,7 @@ module StackprofRs
         Definitions.remove(@terms)
         # YJIT keeps the methods that were replaced, and would keep all that the callback holds through them.
         @terms.watch = nil
+        Requests::Notifications.unsubscribe(self)
         watcher.close
       end
       self
@@ -69,6 +72,7 @@ module StackprofRs
       @watcher = Watcher.start(options)
       @terms.id = @watcher.id
       Definitions.add(@terms)
+      Requests::Notifications.subscribe_watch(self)
     end
 
     # The second `ensure` is for an interrupt that lands in the first. `Interrupts.ensuring` would cost more.
@@ -110,8 +114,10 @@ module StackprofRs
     end
 
     def capture(call, name, labels, counters)
-      metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h }
-      Capture.new(Watcher.profile(call, Thread.current, labels, [], metadata), labels:, counters:)
+      events, dropped = call.events
+      metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h, spans_dropped: dropped.nonzero? }
+      spans = Requests::Spans.new(events).to_a
+      Capture.new(Watcher.profile(call, Watcher.thread_names(Thread.current), labels, spans, metadata), labels:, counters:)
     end
   end
 end

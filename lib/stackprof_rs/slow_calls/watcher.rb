@@ -18,10 +18,21 @@ module StackprofRs
       def start(options) = Native::Subscription.watcher.tap { options.start(_1) }
 
       # `call` is what the extension gives for a slow one. The metadata has its `name`.
-      def profile(call, thread, labels, spans, metadata)
-        thread_name = Thread.instance_method(:name).bind_call(thread) || ("main" if thread.equal?(Thread.main))
-        Profile.new(call.describe(thread_name, labels, spans, Metadata.plain(metadata.compact)))
+      def profile(call, thread_names, labels, spans, metadata)
+        Profile.new(call.describe(thread_names, labels, spans, Metadata.plain(metadata.compact)))
       end
+
+      # By native id, for those that a call may blame. Under nil is that of the call's own thread.
+      def thread_names(own)
+        id = Thread.instance_method(:native_thread_id)
+        { **Thread.list.to_h { |thread| [id.bind_call(thread) || 0, name_of(thread)] }.except(0), nil => name_of(own) }
+          .compact
+      end
+
+      private
+
+      # A subclass may well have a `name` that means something else.
+      def name_of(thread) = Thread.instance_method(:name).bind_call(thread) || ("main" if thread.equal?(Thread.main))
     end
   end
   private_constant :Watcher

@@ -46,7 +46,7 @@ module StackprofRs
 
     def signals = grep(TraceSignal)
 
-    # Calls, errors and time, by :name or by Ruby :line.
+    # Calls, errors and time, by :name, by the innermost Ruby :line, or by the app's innermost, :app_line.
     def summary(by: :name) = Summary.new(@native, by)
 
     # Each call is a sample whose wall time is its duration, and a span.

@@ -100,6 +100,34 @@ module StackprofRs
       def noun = "objects"
     end
 
+    # Lines that run one statement again and again, in the calling fiber.
+    class NPlusOnes < Quota
+      def measure(&)
+        raise UnsupportedError, "cannot see queries: ActiveSupport is not loaded" unless defined?(::ActiveSupport::Notifications)
+
+        Extension.ensure_measurable
+        value, capture = captured(&)
+        raise UnsupportedError, "cannot see queries: the profiler is disabled, or this is another Ractor" unless capture
+
+        findings = capture.findings.select { _1.kind == :n_plus_one }
+        Use.new(findings.size, findings.map(&:to_s), value)
+      end
+
+      private
+
+      def verb = "make"
+
+      def noun = "N+1 queries"
+
+      def captured(&block)
+        watch = capture = nil
+        Interrupts.ensuring(-> { watch&.stop }) do
+          watch = Watch.new(slower_than: 0, frequency: 99, metadata: { small_database: true }) { capture = _1 }
+          [watch.measure("test", &block), capture]
+        end
+      end
+    end
+
     # A counter cannot tell lines apart, so the place is the block.
     class Instructions < Quota
       def measure(&block)

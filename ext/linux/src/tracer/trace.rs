@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use stackprof_profile::OrderedMap;
 use stackprof_profile::model::{
-    Function, LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, StackId, Thread, ThreadId, Window,
+    Function, LabelSet, Metric, Origin, Profile, Sample, SampleKey, Samples, Span, StackId, Thread, ThreadId, Window,
 };
 
 use super::{Event, EventKind, Log};
@@ -50,6 +50,12 @@ impl Trace {
             let file = self.functions.get(frame as usize)?.file.as_deref()?;
             line.filter(|_| !file.starts_with("<internal:")).map(|line| (frame, line))
         })
+    }
+
+    /// The innermost frame that is in the app's own code.
+    pub fn app_location(&self, stack: u32) -> Option<(u32, u32)> {
+        let is_the_apps = |frame: u32| self.functions.get(frame as usize).is_some_and(|it| it.origin() == Origin::App);
+        self.log.walk(stack).find_map(|(frame, line)| line.filter(|_| is_the_apps(frame)).map(|line| (frame, line)))
     }
 
     /// Each call is a sample, with the call as its leaf and its duration as its wall time, and also a span.

@@ -13,7 +13,6 @@ pub mod stackprof;
 pub mod tef;
 pub mod text;
 pub mod trace_dat;
-mod wording;
 
 use std::borrow::Cow;
 

@@ -1,18 +1,18 @@
-//! One slow call in words: its main cause, its time by state, and its hottest lines.
+//! One slow call in words: its findings, its time by state, and its hottest lines.
 
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 use std::hash::Hash;
 
-use super::wording::{duration, printable};
 use crate::OrderedMap;
-use crate::model::{Frame, Function, Metric, Origin, Profile, StackId, State, Turn, short_path};
+use crate::findings::{Finding, MOST_SHOWN, findings, preempted_ns, queued_ns};
+use crate::model::{Frame, FrameId, Function, Metric, Origin, Profile, StackId, State, short_path};
+use crate::reading::{Reading, readings};
+use crate::wording::{printable, rounded};
 
 const LINES_SHOWN: usize = 6;
 /// A function with less of its state's time than this is not the whole cause.
 const MOST_OF_IT: f64 = 0.75;
-/// Preemption for less of the call than this is no part of its cause.
-const NOTABLE: f64 = 0.2;
 const OWN_GEM: Origin = Origin::Gem("stackprof_rs");
 
 /// Wall time with one state, one blamed line and one leaf.
@@ -20,12 +20,16 @@ struct Part {
     state: Option<State>,
     line: Frame,
     leaf: Frame,
+    /// The library's method that the line calls.
+    callee: Option<Frame>,
     wall_ns: i128,
 }
 
 pub struct SlowCall<'a> {
     profile: &'a Profile,
     parts: Vec<Part>,
+    findings: Vec<Finding>,
+    base_folder: Option<&'a str>,
 }
 
 fn ranked<K: Hash + Eq>(values: impl Iterator<Item = (K, i128)>) -> Vec<(K, i128)> {
@@ -36,16 +40,12 @@ fn ranked<K: Hash + Eq>(values: impl Iterator<Item = (K, i128)>) -> Vec<(K, i128
     rows
 }
 
-/// The app's innermost frame, or else the innermost that is in Ruby. What is around the profiler's own outermost frame
-/// is a server's, and explains nothing.
-fn blame(profile: &Profile, origins: &[Origin], stack: StackId) -> Option<(Frame, Frame)> {
-    let frames: Vec<Frame> = profile.stacks.walk(stack).map(|frame| profile.stacks.frame(frame)).collect();
-    let origin = |frame: &&Frame| origins[frame.function as usize];
-    let inside = &frames[..frames.iter().rposition(|frame| origin(&frame) == OWN_GEM).unwrap_or(frames.len())];
-    let in_app = inside.iter().find(|frame| origin(frame) == Origin::App);
-    let in_gem = || inside.iter().find(|frame| matches!(origin(frame), Origin::Gem(_)) && origin(frame) != OWN_GEM);
-    let leaf = frames.first()?;
-    Some((*in_app.or_else(in_gem).unwrap_or(leaf), *leaf))
+/// For a stack without a line of the app: the innermost frame of a gem that runs inside the profiler's own.
+fn line_of_a_gem(profile: &Profile, origins: &[Origin], stack: StackId) -> Option<FrameId> {
+    let frames: Vec<FrameId> = profile.stacks.walk(stack).collect();
+    let origin = |frame: FrameId| origins[profile.stacks.frame(frame).function as usize];
+    let inside = &frames[..frames.iter().rposition(|&frame| origin(frame) == OWN_GEM).unwrap_or(frames.len())];
+    inside.iter().copied().find(|&frame| matches!(origin(frame), Origin::Gem(_)) && origin(frame) != OWN_GEM)
 }
 
 fn state_in_words(state: Option<State>) -> &'static str {
@@ -59,26 +59,30 @@ fn state_in_words(state: Option<State>) -> &'static str {
     }
 }
 
-fn rounded(ns: i128) -> String {
-    const MS: i128 = 1_000_000;
-    if (100 * MS..999 * MS).contains(&ns) { format!("{} ms", (ns + MS / 2) / MS) } else { duration(ns) }
-}
-
 impl<'a> SlowCall<'a> {
-    pub fn new(profile: &'a Profile) -> Self {
-        Self::blaming(profile, Function::origin)
+    /// Files under `base_folder` are named relative to it.
+    pub fn new(profile: &'a Profile, base_folder: Option<&'a str>) -> Self {
+        Self { findings: findings(profile, base_folder), ..Self::native(profile, base_folder, Function::origin) }
     }
 
-    /// For a native program, whose own code cannot be told from its libraries' by name and path.
-    pub fn blaming(profile: &'a Profile, origin: impl Fn(&'a Function) -> Origin<'a>) -> Self {
-        let origins: Vec<Origin> = profile.stacks.functions().iter().map(origin).collect();
-        let wall = profile.metric_index(Metric::WALL);
+    /// For a native program, whose own code cannot be told from its libraries' by name and path. It has no findings.
+    pub fn native(
+        profile: &'a Profile,
+        base_folder: Option<&'a str>,
+        origin: impl Fn(&'a Function) -> Origin<'a>,
+    ) -> Self {
+        let origins: Vec<Origin> = profile.stacks.functions().iter().map(&origin).collect();
+        let (wall, readings) = (profile.metric_index(Metric::WALL), readings(profile, origin));
         let samples = profile.samples.iter();
         let sums = ranked(samples.filter_map(|s| Some(((s.key.state, s.key.stack), i128::from(s.values[wall?])))));
-        let part = |((state, stack), wall_ns)| {
-            blame(profile, &origins, stack).map(|(line, leaf)| Part { state, line, leaf, wall_ns })
+        let part = |((state, stack), wall_ns): ((_, StackId), _)| {
+            let Reading { line, callee, last, is_in_scheduler, .. } = readings[stack.0 as usize];
+            let leaf = last.filter(|_| is_in_scheduler).or(profile.stacks.walk(stack).next())?;
+            let callee = line.and(callee).map(|frame| profile.stacks.frame(frame));
+            let line = line.or_else(|| line_of_a_gem(profile, &origins, stack)).unwrap_or(leaf);
+            Some(Part { state, line: profile.stacks.frame(line), leaf: profile.stacks.frame(leaf), callee, wall_ns })
         };
-        Self { profile, parts: sums.into_iter().filter_map(part).collect() }
+        Self { profile, parts: sums.into_iter().filter_map(part).collect(), findings: Vec::new(), base_folder }
     }
 
     fn function(&self, frame: Frame) -> &Function {
@@ -89,26 +93,19 @@ impl<'a> SlowCall<'a> {
         ranked(self.parts.iter().map(|part| (part.state, part.wall_ns)))
     }
 
-    /// Time runnable without a CPU. `None` unless the scheduler was recorded.
-    pub fn preempted_ns(&self) -> Option<i128> {
-        let turns = self.profile.spans.iter().filter_map(|span| Some((self.profile.turn_of(span)?, span.duration_ns)));
-        turns.map(|(turn, ns)| if turn == Turn::Preempted { i128::from(ns) } else { 0 }).reduce(|sum, ns| sum + ns)
-    }
-
-    /// Where most of the time went, and how much of it was for want of a CPU if that matters.
+    /// The first finding, or else where most of the time went.
     pub fn cause(&self) -> Option<String> {
-        let (cause, total_ns) = (self.main_state()?, self.parts.iter().map(|part| part.wall_ns).sum::<i128>());
-        let preempted_ns = self.preempted_ns().filter(|&ns| ns as f64 >= NOTABLE * total_ns as f64);
-        Some(preempted_ns.map_or(cause.clone(), |ns| format!("{cause}; {} preempted", rounded(ns))))
+        self.findings.first().map(|finding| finding.summary.clone()).or_else(|| self.main_state())
     }
 
     /// The state with the most time, and where most of that went. `None` if there is no time at all.
     fn main_state(&self) -> Option<String> {
         let &(state, state_ns) = self.states().first()?;
         let in_state = self.parts.iter().filter(|part| part.state == state);
-        let &(name, own_ns) = ranked(in_state.map(|part| (&self.function(part.line).name, part.wall_ns))).first()?;
+        let &(name, own_ns) =
+            ranked(in_state.map(|part| (self.function(part.line).caption(), part.wall_ns))).first()?;
         let (words, share) = (state_in_words(state), own_ns as f64 / state_ns as f64);
-        let name = printable(template_or_method(self.parts.iter().map(|part| self.function(part.line)), name));
+        let name = printable(name);
         Some(if name == Function::UNSAMPLED {
             format!("{} {words}, with no sample to say where", rounded(state_ns))
         } else if share >= MOST_OF_IT {
@@ -118,21 +115,14 @@ impl<'a> SlowCall<'a> {
         })
     }
 
-    pub fn report(&'a self, title: &'a str, base_folder: Option<&'a str>) -> impl Display {
-        Report { call: self, title, base_folder }
+    pub fn report(&'a self, title: &'a str) -> impl Display {
+        Report { call: self, title }
     }
-}
-
-/// A compiled template's method has a made-up name, so its file's is shown.
-fn template_or_method<'a>(mut functions: impl Iterator<Item = &'a Function>, name: &'a str) -> &'a str {
-    let file = functions.find(|function| function.name == name).and_then(|function| function.file.as_deref());
-    file.filter(|file| !file.ends_with(".rb")).and_then(|file| Some(file.rsplit_once("/views/")?.1)).unwrap_or(name)
 }
 
 struct Report<'a> {
     call: &'a SlowCall<'a>,
     title: &'a str,
-    base_folder: Option<&'a str>,
 }
 
 impl Display for Report<'_> {
@@ -140,7 +130,18 @@ impl Display for Report<'_> {
         let states = self.call.states();
         let total: i128 = states.iter().map(|&(_, ns)| ns).sum();
         write!(out, "{} took {}", printable(self.title), rounded(total))?;
-        self.call.cause().into_iter().try_for_each(|cause| write!(out, ": {cause}"))?;
+        if let Some(ns) = queued_ns(self.call.profile) {
+            write!(out, " after {} in the queue", rounded(ns.into()))?;
+        }
+        if let Some(cause) = self.call.cause() {
+            write!(out, ": {cause}")?;
+        }
+        for (index, finding) in self.call.findings.iter().take(MOST_SHOWN).enumerate() {
+            if index > 0 {
+                write!(out, "\n  Also {}", finding.summary)?;
+            }
+            write!(out, "\n    {}", finding.remedy)?;
+        }
         let share = |ns: i128| 100.0 * ns as f64 / total as f64;
         let split: Vec<String> = (states.iter())
             .filter_map(|&(state, ns)| Some(format!("{} {} ({:.0}%)", state?.name(), rounded(ns), share(ns))))
@@ -148,7 +149,7 @@ impl Display for Report<'_> {
         if !split.is_empty() {
             write!(out, "\n  {}", split.join(", "))?;
         }
-        if let Some(ns) = self.call.preempted_ns().filter(|_| total > 0) {
+        if let Some(ns) = preempted_ns(self.call.profile).map(i128::from).filter(|&ns| share(ns) >= 1.0) {
             write!(out, "\n  of which runnable without a CPU: {} ({:.0}%)", rounded(ns), share(ns))?;
         }
         let lines = ranked(self.call.parts.iter().map(|part| ((part.state, part.line), part.wall_ns)));
@@ -161,18 +162,25 @@ impl Display for Report<'_> {
 }
 
 impl Report<'_> {
-    /// The line, its method, and the leaf that had the most of its time.
+    /// The line, its method, and what had half of its time: a leaf, or else the library's method that it called.
     fn place(&self, state: Option<State>, line: Frame) -> String {
         let function = self.call.function(line);
         let mut place = String::new();
-        if let Some(file) = function.file.as_deref().map(|file| short_path(file, self.base_folder)) {
-            place = line.line.map_or_else(|| format!("{file} in "), |number| format!("{file}:{number} in "));
+        if let Some(file) = function.file.as_deref().map(|file| short_path(file, self.call.base_folder)) {
+            place = line.line.map_or_else(|| file.into(), |number| format!("{file}:{number}"));
         }
-        place += &function.name;
-        let here = self.call.parts.iter().filter(|part| (part.state, part.line) == (state, line));
-        let leaves = ranked(here.map(|part| (&self.call.function(part.leaf).name, part.wall_ns)));
-        if let Some((leaf, _)) = leaves.first().filter(|&&(leaf, _)| *leaf != function.name) {
-            place += &format!(" > {leaf}");
+        if function.template().is_none() {
+            place.extend([if place.is_empty() { "" } else { " in " }, &function.name]);
+        }
+        let here = || self.call.parts.iter().filter(|part| (part.state, part.line) == (state, line));
+        let line_ns: i128 = here().map(|part| part.wall_ns).sum();
+        let in_half = |choose: fn(&Part) -> Option<Frame>| {
+            let sums = ranked(here().filter_map(|it| Some((self.call.function(choose(it)?).caption(), it.wall_ns))));
+            sums.first().filter(|&&(_, ns)| 2 * ns >= line_ns).map(|&(name, _)| name)
+        };
+        let callee = in_half(|part| Some(part.leaf)).or_else(|| in_half(|part| part.callee));
+        if let Some(name) = callee.filter(|&name| name != function.caption()) {
+            place += &format!(" > {name}");
         }
         place
     }

@@ -138,6 +138,8 @@ pub struct Stats {
     /// On-CPU samples per second of CPU time.
     pub reached_hz: Option<f64>,
     pub overhead_ns: Option<u64>,
+    /// How long a call was runnable without a CPU.
+    pub preempted_ns: Option<u64>,
     /// How many records lost their detail, by reason.
     pub lost: BTreeMap<String, u64>,
     /// What the profile does not cover, in sentences.

@@ -16,7 +16,12 @@ pub enum Origin<'a> {
     Unknown,
 }
 
-impl Origin<'_> {
+impl<'a> Origin<'a> {
+    pub fn of_file(file: &'a str) -> Self {
+        let is_native = file.rsplit_once('.').is_some_and(|(_, extension)| NATIVE_EXTENSIONS.contains(&extension));
+        if is_native { Self::Native } else { library_of(file).map_or(Self::App, |(origin, _)| origin) }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::App => "app",
@@ -42,8 +47,7 @@ impl Function {
             return Origin::Native;
         }
         let Some(file) = self.file.as_deref() else { return origin_of_name(&self.name) };
-        let is_native = file.rsplit_once('.').is_some_and(|(_, extension)| NATIVE_EXTENSIONS.contains(&extension));
-        if is_native { Origin::Native } else { library_of(file).map_or(Origin::App, |(origin, _)| origin) }
+        Origin::of_file(file)
     }
 }
 
@@ -66,7 +70,7 @@ fn origin_of_name(name: &str) -> Origin<'_> {
 /// The library that holds the file, and the file's path from that library's folder on.
 fn library_of(file: &str) -> Option<(Origin<'_>, &str)> {
     let after = |marker: &str| file.rsplit_once(marker).map(|(_, rest)| rest);
-    if file.starts_with("<internal:") || file == "(eval)" {
+    if file.starts_with("<internal:") || file.starts_with("(eval") {
         return Some((Origin::Core, file));
     }
     let installed = file.match_indices("/gems/").map(|(at, marker)| &file[at + marker.len()..]);

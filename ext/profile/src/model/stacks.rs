@@ -46,6 +46,19 @@ impl Function {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// For a compiled template, whose method has a made-up name: its path from the views' folder on.
+    pub fn template(&self) -> Option<&str> {
+        let is_compiled = self.name.rsplit(['#', ' ']).next().is_some_and(|method| method.starts_with('_'));
+        let file = self.file.as_deref().filter(|file| is_compiled && !file.ends_with(".rb"))?;
+        let is_template = [".erb", ".haml", ".slim", ".builder", ".jbuilder"].iter().any(|it| file.ends_with(it));
+        file.rsplit_once("/views/").or_else(|| file.rsplit_once('/').filter(|_| is_template)).map(|(_, rest)| rest)
+    }
+
+    /// What people are shown.
+    pub fn caption(&self) -> &str {
+        self.template().unwrap_or(&self.name)
+    }
+
     fn heap_bytes(&self) -> usize {
         self.name.len() + self.file.as_ref().map_or(0, String::len)
     }

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::copy::{Copier, Target};
 use super::diff::mark_as_difference;
 use crate::footprint::header_bytes;
-use crate::model::{Profile, Sample, SampleKey, Span};
+use crate::model::{Profile, Sample, SampleKey, Span, Stats};
 use crate::task;
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,7 @@ impl Filter {
     }
 }
 
-/// The window and the stats stay those of the whole recording.
+/// The window and the stats stay those of the whole recording, so a time that cannot be shared out is dropped.
 pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
     task::claim(header_bytes(profile));
     let mut target = Target::new(Profile {
@@ -43,7 +43,7 @@ pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
         default_metric: profile.default_metric,
         event_formats: profile.event_formats.clone(),
         window: profile.window,
-        stats: profile.stats.clone(),
+        stats: Stats { preempted_ns: None, ..profile.stats.clone() },
         pid: profile.pid,
         metadata: profile.metadata.clone(),
         ..Profile::default()

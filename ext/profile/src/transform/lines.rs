@@ -5,20 +5,16 @@ use std::collections::BTreeMap;
 
 use super::top::values_by_stack;
 use crate::OrderedMap;
-use crate::model::{Frame, FrameId, FunctionId, Origin, Profile, StackId};
+use crate::model::{Frame, FrameId, Function, FunctionId, Profile, StackId};
+use crate::reading::readings;
 
 /// The app's lines, each with its own value and that of the gems and core methods that it calls. Greatest first.
 pub fn app_lines(profile: &Profile, metric: usize) -> Vec<(Frame, i128)> {
     let stacks = &profile.stacks;
-    let is_app: Vec<bool> = stacks.functions().iter().map(|function| function.origin() == Origin::App).collect();
-    let mut innermost: Vec<Option<FrameId>> = vec![None];
-    for (caller, id) in stacks.nodes() {
-        let frame = stacks.frame(id);
-        let is_line = is_app[frame.function as usize] && frame.line.is_some();
-        innermost.push(if is_line { Some(id) } else { innermost[caller.0 as usize] });
-    }
+    let has_line = |&frame: &FrameId| stacks.frame(frame).line.is_some();
+    let innermost = readings(profile, Function::origin).into_iter().map(|reading| reading.line.filter(has_line));
     let mut sums = OrderedMap::<Frame, i128>::default();
-    for (frame, value) in innermost.into_iter().zip(values_by_stack(profile, metric)) {
+    for (frame, value) in innermost.zip(values_by_stack(profile, metric)) {
         if let Some(frame) = frame {
             *sums.entry(stacks.frame(frame)).or_default() += value;
         }

@@ -93,6 +93,7 @@ fn joint_stats(profiles: &[&Profile]) -> Stats {
         requested_hz: agreed(profiles, |profile| profile.stats.requested_hz),
         reached_hz: joint_rate(profiles),
         overhead_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.overhead_ns?)),
+        preempted_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.preempted_ns?)),
         notes: notes.into_iter().inspect(|note| task::claim(3 * size_of::<String>() + note.len())).cloned().collect(),
         ..Stats::default()
     };

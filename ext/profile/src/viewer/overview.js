@@ -1,8 +1,9 @@
-// The first view, which should be the answer: time by state, the app's hottest lines, and the shape of the rest.
+// The first view, which should be the answer: findings, time by state, the app's hottest lines, and the shape of the rest.
 
 import { labelCards, spansCard, statesCard, threadsCard } from "./breakdowns.js";
 import { card, figure, functionRows, row } from "./cards.js";
 import { el, fill } from "./dom.js";
+import { findingsCard } from "./findings.js";
 import { BAR_HEIGHT, FlameGraph, trunkRows } from "./flame_graph.js";
 import { colorKey } from "./flame_view.js";
 import { data, frames, functions, isDifference, place } from "./profile.js";
@@ -139,6 +140,7 @@ export class Overview {
     fill(
       this.above,
       isDifference ? verdict() : glance(),
+      findingsCard,
       statesCard(),
       el("div", { class: "cards lead" }, shown.slice(0, 2)),
     );

@@ -3,6 +3,7 @@
 /** @typedef {"app" | "gem" | "core" | "native" | "synthetic" | "unknown"} Origin */
 /** @typedef {[name: string, value: string][]} Labels */
 /** @typedef {{path: string, short: string, source: Record<number, string>, mayDiffer: boolean}} SourceFile */
+/** @typedef {{kind: string, share: number, summary: string, remedy: string, path: string | null, line: number | null}} Finding */
 
 /**
  * @typedef {object} Data Each string of numbers is a column, for `unpackColumn`.
@@ -18,8 +19,10 @@
  * @property {[reason: string, count: number][]} lost
  * @property {string[]} notes
  * @property {[name: string, value: unknown][]} metadata
+ * @property {Finding[]} findings
  * @property {SourceFile[]} files
- * @property {[name: string, file: number | null, line: number | null, origin: Origin, gem: string | null][]} functions
+ * @property {[name: string, file: number | null, line: number | null, origin: Origin, gem: string | null,
+ *   template: string | null][]} functions
  * @property {[id: number | null, name: string | null][]} threads
  * @property {Labels[]} labelSets
  * @property {[thread: number, state: string | null, labels: number][]} contexts
@@ -80,11 +83,9 @@ export const STATES = ["running", "native", "gc", "gvl_wait", "blocked"];
 export const BASELINE_LABEL = "pprof::base";
 
 /** @type {Func[]} */
-export const functions = data.functions.map(([name, fileId, line, origin, gem]) => {
+export const functions = data.functions.map(([name, fileId, line, origin, gem, template]) => {
   const file = fileId === null ? null : data.files[fileId];
-  const isTemplate = file && /#_\w+_(erb|haml|slim|builder|jbuilder)$/.test(name);
-  const caption = isTemplate ? file.path.split("/").slice(-2).join("/") : name;
-  return { name, caption, file, line, origin, gem, isFold: false };
+  return { name, caption: template ?? name, file, line, origin, gem, isFold: false };
 });
 
 /** Each gem's stand-in among `functions`. */

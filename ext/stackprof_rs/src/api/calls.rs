@@ -4,15 +4,16 @@ use std::cell::RefCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
+use magnus::r_hash::ForEach;
 use magnus::{Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData, function, method, prelude::*};
 use stackprof_linux::sys::own_work::unseen;
-use stackprof_profile::format::slow_call::SlowCall as Wording;
-use stackprof_profile::model::{Metric, Profile, Span, State};
+use stackprof_profile::model::{Metric, Span, State};
 use stackprof_profile::recorder::label_all;
 
 use super::profile::NativeProfile;
-use super::{json, symbol_hash};
-use crate::sampler::calls::{self, Owner, Terms};
+use super::{in_sampler, json, symbol_hash};
+use crate::sampler::calls::{self, Ended, Owner, Terms};
 use crate::vm::stack::{self, Room};
 use crate::{requests, sampler, vm};
 
@@ -31,7 +32,7 @@ impl Drop for Scope {
 
 /// A slow call's profile, until it has been described.
 #[magnus::wrap(class = "StackprofRs::Native::SlowCall", free_immediately)]
-pub struct SlowCall(RefCell<Option<Profile>>);
+pub struct SlowCall(RefCell<Option<Ended>>);
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     vm::thread::claim_ractor(ruby);
@@ -40,17 +41,13 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     // Looked up now, because `Native` is about to become a private constant.
     _ = (SlowCall::class(ruby), Scope::class(ruby));
     slow_call.define_method("describe", method!(SlowCall::describe, 4))?;
+    slow_call.define_method("events", method!(SlowCall::events, 0))?;
     vm::ractor_safe(ruby, || {
         native.define_singleton_method("free_scope", function!(free_scope, 1))?;
         native.define_singleton_method("home_ractor?", function!(vm::thread::is_in_claimed_ractor, 0))
     })?;
     native.define_singleton_method("enter", function!(enter, 3))?;
-    native.define_singleton_method("cause", function!(|of: &NativeProfile| Wording::new(of.profile()).cause(), 1))?;
-    native.define_singleton_method(
-        "preempted_ns",
-        function!(|of: &NativeProfile| Wording::new(of.profile()).preempted_ns(), 1),
-    )?;
-    native.define_singleton_method("call_report", function!(call_report, 3))?;
+    native.define_singleton_method("pool_wait", function!(pool_wait, 2))?;
     native.define_singleton_method("wall_by_state", function!(wall_by_state, 1))?;
     native.define_singleton_method("leave", function!(leave, 3))
 }
@@ -91,10 +88,17 @@ fn leave(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<S
     profile.map(SlowCall::new)
 }
 
-fn call_report(ruby: &Ruby, of: &NativeProfile, title: RString, base_folder: Option<RString>) -> String {
-    let (title, base_folder) =
-        (vm::from_ruby_text(ruby, title), base_folder.map(|base| vm::from_ruby_text(ruby, base)));
-    Wording::new(of.profile()).report(&title, base_folder.as_deref()).to_string()
+fn pool_wait(ruby: &Ruby, size: u64, owners: RArray) -> Result<(), Error> {
+    in_sampler(ruby, || calls::note_pool_wait(ruby, size, &owners.into_iter().collect::<Vec<_>>()))
+}
+
+/// Each is a kind, a start, an end, the span's three objects, and for a query its file, line and rows.
+pub fn events(ruby: &Ruby, spans: &[requests::Span]) -> Result<RArray, Error> {
+    ruby.ary_try_from_iter(spans.iter().map(|span| {
+        let [name, detail, adapter] = span.objects.map(|object| object.value(ruby));
+        let (file, line) = span.site.map_or((None, None), |(file, line)| (Some(file.value(ruby)), line));
+        Ok((ruby.sym_new(span.kind.name()), span.start_ns, span.end_ns, name, detail, adapter, file, line, span.rows))
+    }))
 }
 
 /// The states that this Ruby can tell apart. Nil if the samples have none.
@@ -111,22 +115,36 @@ fn wall_by_state(ruby: &Ruby, of: &NativeProfile) -> Result<Option<RHash>, Error
 }
 
 impl SlowCall {
-    pub fn new(profile: Profile) -> Self {
-        Self(RefCell::new(Some(profile)))
+    pub fn new(call: Ended) -> Self {
+        Self(RefCell::new(Some(call)))
     }
 
-    /// Each span is a kind, a monotonic start and end, and attributes. Gives the profile once.
+    /// For a watched call, on its own fiber: its ActiveSupport events, and how many more there were.
+    fn events(ruby: &Ruby, this: &Self) -> Result<(RArray, u64), Error> {
+        let began_at = this.0.borrow().as_ref().map_or(u64::MAX, |call| call.profile.window.start_monotonic_ns);
+        let (spans, dropped) = in_sampler(ruby, || requests::watched_spans(ruby, began_at))?;
+        Ok((events(ruby, &spans)?, dropped))
+    }
+
+    /// Each span is a kind, a monotonic start and end, and attributes. `thread_names` is by id, and has that of the
+    /// call's own thread under nil. Gives the profile once.
     fn describe(
         ruby: &Ruby,
         this: &Self,
-        thread_name: Option<RString>,
+        thread_names: RHash,
         labels: RHash,
         spans: RArray,
         metadata: RHash,
     ) -> Result<Option<NativeProfile>, Error> {
-        let Some(mut profile) = this.0.take() else { return Ok(None) };
+        let Some(Ended { mut profile, others }) = this.0.take() else { return Ok(None) };
         profile.metadata = json::object_from_ruby(ruby, metadata)?;
-        profile.threads[0].name = thread_name.map(|name| vm::from_ruby_text(ruby, name));
+        let mut names = HashMap::default();
+        thread_names.foreach(|id: Option<u64>, name: RString| {
+            names.insert(id.unwrap_or(0), vm::from_ruby_text(ruby, name));
+            Ok(ForEach::Continue)
+        })?;
+        profile.threads[0].name = names.remove(&0);
+        others.blame(&mut profile, &names);
         label_all(&mut profile, &sampler::label_set(ruby, labels));
         for span in spans {
             let (kind, start_ns, end_ns, attributes) = <(RString, u64, u64, RHash)>::try_convert(span)?;

@@ -3,12 +3,12 @@
 use magnus::{Error, Float, RHash, RModule, Ruby, Value, function, prelude::*};
 
 use crate::requests::events::{self, Source};
-use crate::vm;
 use crate::vm::stack::{self, Room};
+use crate::{requests, vm};
 
 macro_rules! listener {
-    ($listeners:ident, $source:ident) => {{
-        let listener = $listeners.define_module(stringify!($source))?;
+    ($listeners:ident, $name:ident, $source:ident) => {{
+        let listener = $listeners.define_module(stringify!($name))?;
         listener.define_singleton_method(
             "start",
             function!(
@@ -33,10 +33,14 @@ macro_rules! listener {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let listeners = native.define_module("Listeners")?;
+    native.define_singleton_method("listen_for_watches", function!(requests::listen_for_watches, 1))?;
     vm::ractor_safe(ruby, || {
-        listener!(listeners, Query);
-        listener!(listeners, Controller);
-        for optional in [listener!(listeners, View), listener!(listeners, Cache)] {
+        listener!(listeners, Query, Query);
+        listener!(listeners, Records, Records);
+        listener!(listeners, Controller, Controller);
+        // A count of partials would be wrong if the first ones were missed.
+        listener!(listeners, Partial, View);
+        for optional in [listener!(listeners, View, View), listener!(listeners, Cache, Cache)] {
             optional.define_singleton_method("silenced?", function!(is_silenced, 1))?;
         }
         Ok(())

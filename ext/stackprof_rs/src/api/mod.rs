@@ -6,6 +6,7 @@ mod counters;
 mod endpoints;
 mod event_writer;
 mod export;
+mod findings;
 mod json;
 mod kernel;
 mod listeners;
@@ -49,6 +50,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     endpoints::define(ruby, native)?;
     event_writer::define(ruby, native)?;
     export::define(native)?;
+    findings::define(native)?;
     kernel::define(ruby, native)?;
     listeners::define(ruby, native)?;
     profile::define(ruby, native)?;

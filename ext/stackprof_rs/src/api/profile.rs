@@ -60,6 +60,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("default_metric", method!(|this: &NativeProfile| this.0.default_metric, 0))?;
     class.define_method("total", method!(NativeProfile::total, 1))?;
     class.define_method("top", method!(NativeProfile::top, 2))?;
+    class.define_method("templates", method!(NativeProfile::templates, 0))?;
     class.define_method("frames", method!(NativeProfile::frames, 0))?;
     class.define_method("sample", method!(NativeProfile::sample, 1))?;
     class.define_method("spans", method!(NativeProfile::spans, 0))?;
@@ -126,7 +127,7 @@ impl NativeProfile {
     }
 
     /// A small profile is quicker to go through than the GVL is to get back from a busy thread.
-    fn query<T>(&self, ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    pub fn query<T>(&self, ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
         const SMALL_BYTES: usize = 2 << 20;
         if self.0.heap_bytes() < SMALL_BYTES { Ok(work()) } else { computed(ruby, what, work) }
     }
@@ -256,6 +257,11 @@ impl NativeProfile {
             let Function { name, file, line, .. } = row.function;
             (name.as_str(), file.as_deref(), *line, row.self_value, row.total_value)
         })))
+    }
+
+    /// What each template is shown as, with its method's name.
+    fn templates(ruby: &Ruby, this: &Self) -> RArray {
+        ruby.ary_from_iter(this.0.stacks.functions().iter().filter_map(|it| Some((it.template()?, it.name.as_str()))))
     }
 
     /// Each function's name and file, then each frame's function and line. A name is made once for all its frames.

@@ -3,7 +3,7 @@
 use magnus::value::LazyId;
 use magnus::{Error, IntoValue, RTypedData, Ruby, Value, prelude::*};
 
-use super::calls::SlowCall;
+use super::calls::{SlowCall, events};
 use super::symbol_hash;
 use crate::requests::Slow;
 use crate::sampler;
@@ -25,17 +25,15 @@ pub fn capture(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<(), Err
 fn facts_of(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<Value, Error> {
     let object = |object: Object| (object != Object::NONE).then(|| object.value(ruby)).into_value_with(ruby);
     let text = |bytes: &[u8]| ruby.enc_str_new(&bytes[..bytes.len().min(LONGEST_TEXT)], ruby.utf8_encoding());
-    let spans = ruby.ary_new();
-    for span in slow.spans.iter().filter(|_| slow.profile.is_some()) {
-        let [name, detail, adapter] = span.objects.map(|object| object.value(ruby));
-        spans.push((ruby.sym_new(span.kind.name()), span.start_ns, span.end_ns, name, detail, adapter))?;
-    }
+    let spans = events(ruby, if slow.call.is_some() { &slow.spans } else { &[] })?;
     let verb = (!slow.verb.is_empty()).then(|| text(&slow.verb));
     let request = (slow.held.env != Object::NONE).then(|| (verb, text(&slow.path), slow.status, slow.request_id));
     let counts = (slow.wall_ns, slow.cpu_ns, slow.counts.allocations, slow.counts.collections, slow.counts.gc_ns);
     let facts = [
-        ("call", slow.profile.map(SlowCall::new).into_value_with(ruby)),
+        ("call", slow.call.map(SlowCall::new).into_value_with(ruby)),
         ("slow", slow.is_slow.into_value_with(ruby)),
+        ("asked_for", slow.is_asked_for.into_value_with(ruby)),
+        ("queued_ns", slow.queued_ns.into_value_with(ruby)),
         ("endpoint", ruby.str_new(&slow.endpoint).as_value()),
         ("labels", object(slow.held.labels)),
         ("thread", object(slow.held.thread)),

@@ -65,6 +65,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("dropped", method!(|this: &NativeTrace| this.trace.log.dropped, 0))?;
     class.define_method("backtrace", method!(NativeTrace::backtrace, 1))?;
     class.define_method("location", method!(NativeTrace::location, 1))?;
+    class.define_method("app_location", method!(NativeTrace::app_location, 1))?;
     class.define_method("tallies", method!(NativeTrace::tallies, 0))?;
     class.define_method("to_profile", method!(NativeTrace::to_profile, 0))
 }
@@ -90,7 +91,14 @@ impl NativeTrace {
     }
 
     fn location(&self, stack: u32) -> Option<String> {
-        let (frame, line) = self.trace.location(stack)?;
+        self.in_words(self.trace.location(stack)?)
+    }
+
+    fn app_location(&self, stack: u32) -> Option<String> {
+        self.in_words(self.trace.app_location(stack)?)
+    }
+
+    fn in_words(&self, (frame, line): (u32, u32)) -> Option<String> {
         Some(format!("{}:{line}", self.places[frame as usize].0.as_ref()?))
     }
 

@@ -83,6 +83,7 @@ impl NativeTracker {
             mount_at: field::<Option<RString>>(ruby, rules, "mount_at")?.map(bytes),
             ignored_paths: ignored.map(bytes).collect(),
             spans: field(ruby, rules, "spans")?,
+            queue_time: field(ruby, rules, "queue_time")?,
             captures_per_minute: field(ruby, rules, "max_per_minute")?,
         };
         let this = ruby.obj_wrap(Self(Arc::new(Tracker::new(Some(rules)))));
@@ -100,7 +101,7 @@ impl NativeTracker {
             watcher: field(ruby, session, "watcher")?,
             endpoints: Arc::clone(&field::<&NativeEndpoints>(ruby, session, "endpoints")?.0),
             is_under_rails: field(ruby, session, "under_rails")?,
-            hears_all: field(ruby, session, "hears_all")?,
+            is_in_development: field(ruby, session, "development")?,
         };
         this.0.set_session(Some(session));
         Ok(())

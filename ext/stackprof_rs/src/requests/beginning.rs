@@ -8,7 +8,7 @@ use stackprof_profile::recorder::ENDPOINT_LABEL;
 
 use super::request::{Counts, Held, Request, Stage, push_text};
 use super::tracker::{Session, Tracker};
-use super::{ending, endpoint_names, env, open};
+use super::{ending, endpoint_names, env, open, queue_time};
 use crate::sampler;
 use crate::sampler::calls::{self, Owner, Terms};
 use crate::vm::{self, Object, gc};
@@ -146,6 +146,7 @@ pub fn begin(ruby: &Ruby, start: Start<'_>) -> Option<(u64, Outer)> {
         endpoint: None,
         status: None,
         threshold_ns: known_threshold_ns.or(rules.map(|rules| rules.usual_threshold_ns)).unwrap_or(u64::MAX),
+        queued_ns: None,
         is_asked_for: false,
         hears_from: None,
         has_missed_events: false,
@@ -155,6 +156,8 @@ pub fn begin(ruby: &Ruby, start: Start<'_>) -> Option<(u64, Outer)> {
     };
     describe(ruby, &mut request, start.subject);
     let shortest_ns = known_threshold_ns.unwrap_or_else(|| tracker.shortest_threshold_ns());
+    // Time in the queue brings it nearer to being slow, but a forged header must not buy the full rate outright.
+    let shortest_ns = shortest_ns.saturating_sub(request.queued_ns.unwrap_or(0)).max(shortest_ns / 4);
     let terms = Terms {
         owner: Owner::Request(number),
         watcher: request.session.as_ref().map(|session| session.watcher),
@@ -165,7 +168,7 @@ pub fn begin(ruby: &Ruby, start: Start<'_>) -> Option<(u64, Outer)> {
     let lead_ns = terms.lead_ns();
     request.began = calls::enter(ruby, start.scope, terms);
     if let Some(session) = request.session.as_ref().filter(|_| rules.is_some_and(|rules| rules.spans)) {
-        let is_heard_whole = session.hears_all || lead_ns == 0 || tracker.may_hear_whole(request.began.at);
+        let is_heard_whole = session.is_in_development || lead_ns == 0 || tracker.may_hear_whole(request.began.at);
         request.hears_from = Some(if is_heard_whole { 0 } else { request.began.at.saturating_add(lead_ns) });
     }
     open.insert(number, request);
@@ -178,6 +181,9 @@ fn describe(ruby: &Ruby, request: &mut Request, subject: Subject) {
         Subject::Env(env) => {
             env::with_bytes(ruby, env, &env::VERB, |verb| buffers.verb.extend(verb));
             push_path(ruby, &mut buffers.path, env);
+            if request.tracker.rules().is_some_and(|rules| rules.queue_time) {
+                request.queued_ns = queue_time::read(ruby, env);
+            }
         }
         Subject::Job(name) => {
             push_text(ruby, &mut buffers.name, name.as_value());

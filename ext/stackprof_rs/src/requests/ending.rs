@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use magnus::{Fixnum, RHash, RString, Ruby, Symbol, Value};
-use stackprof_profile::model::Profile;
+use stackprof_profile::findings::FEWEST_REPEATS_IN_A_SMALL_DATABASE;
 
 use super::env;
 use super::open::{self, Open};
@@ -11,14 +11,14 @@ use super::request::{Counts, Held, Stage};
 use super::spans::Span;
 use super::tracker::Tracker;
 use crate::platform::{self, clock};
-use crate::sampler::calls::{self, Named};
+use crate::sampler::calls::{self, Ended, Named};
 use crate::vm::around::{MayCall, Unfinished};
 use crate::vm::{self, Object, gc, plain};
 
 /// All that Ruby needs to capture a request. Its objects are kept alive only while `finish` has yet to return.
 pub struct Slow {
     /// `None` past the limit on captures.
-    pub profile: Option<Profile>,
+    pub call: Option<Ended>,
     pub endpoint: Arc<str>,
     pub held: Held,
     pub verb: Vec<u8>,
@@ -31,8 +31,10 @@ pub struct Slow {
     pub counts: Counts,
     pub spans: Vec<Span>,
     pub spans_dropped: u64,
-    /// As opposed to only asked for.
+    pub queued_ns: Option<u64>,
+    /// With neither of these, it is handed over only because it may hold an N+1.
     pub is_slow: bool,
+    pub is_asked_for: bool,
 }
 
 /// Rack 2 allows a String.
@@ -99,13 +101,16 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
     let (mut open, now) = (open::lock(), clock::monotonic());
     let Some(request) = open.get(number).filter(|request| request.stage != Stage::Recorded) else { return Ok(None) };
     let wall_ns = now.saturating_sub(request.began.at);
-    let is_slow = wall_ns > request.threshold_ns;
-    let is_wanted = is_slow || request.is_asked_for;
+    let is_slow = wall_ns + request.queued_ns.unwrap_or(0) > request.threshold_ns;
+    let may_hold_n_plus_one = request.session.as_ref().is_some_and(|session| session.is_in_development)
+        && request.buffers.spans.has_site_with(FEWEST_REPEATS_IN_A_SMALL_DATABASE as usize);
+    let is_wanted = is_slow || request.is_asked_for || may_hold_n_plus_one;
     if is_wanted && may_call == MayCall::No {
         return Err(Unfinished::NeedsRuby);
     }
     (request.stage, request.outlives_record) = (Stage::Recorded, request.readers > 0);
-    let with_profile = request.is_asked_for || (is_slow && request.tracker.may_capture(now));
+    let with_profile = request.is_asked_for
+        || if is_slow { request.tracker.may_capture(wall_ns > request.threshold_ns, now) } else { may_hold_n_plus_one };
     let (endpoint, scope, began) = (request.present_endpoint(ruby), request.scope, request.began);
     // The middleware may have been stopped and started again meanwhile.
     let session = request.session.take().map(|own| request.tracker.session().unwrap_or(own));
@@ -113,7 +118,7 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
     drop(open);
 
     let named = Named { scope, number, endpoint: &endpoint };
-    let Some((used, mut profile)) = calls::leave_request(ruby, named, began, now, with_profile) else {
+    let Some((used, mut call)) = calls::leave_request(ruby, named, began, now, with_profile) else {
         return Ok(None);
     };
     if let Some(session) = session {
@@ -122,15 +127,15 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
     let Some((allocations, collections)) = counts_now else { return Ok(None) };
     let mut open = open::lock();
     let Some(request) = open.get(number) else { return Ok(None) };
-    if let Some((profile, from)) = profile.as_mut().zip(request.hears_from.filter(|_| request.has_missed_events)) {
-        profile.stats.notes.push(missed_events_note(from - began.at));
+    if let Some((call, from)) = call.as_mut().zip(request.hears_from.filter(|_| request.has_missed_events)) {
+        call.profile.stats.notes.push(missed_events_note(from - began.at));
     }
     let id_in = |env: RHash| {
         env::get(ruby, env, &env::RAILS_REQUEST_ID).or_else(|| env::get(ruby, env, &env::REQUEST_ID_HEADER))
     };
     let (before, buffers) = (request.counts, &request.buffers);
     Ok(Some(Slow {
-        profile,
+        call,
         endpoint,
         held: request.held,
         verb: buffers.verb.clone(),
@@ -146,13 +151,15 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
         },
         spans: buffers.spans.ended().to_vec(),
         spans_dropped: buffers.spans.dropped(),
+        queued_ns: request.queued_ns,
         is_slow,
+        is_asked_for: request.is_asked_for,
     }))
 }
 
 fn missed_events_note(lead_ns: u64) -> String {
     format!(
-        "Views and cache calls that began in the first {} ms have no spans: under load, Rails is asked for them only \
+        "Templates and cache calls that began in the first {} ms have no spans: under load, Rails is asked for them only \
          once a request is on its way to being slow.",
         lead_ns / 1_000_000
     )

@@ -1,17 +1,19 @@
-//! ActiveSupport's events, for the request that the running fiber works for.
+//! ActiveSupport's events, for the request that the running fiber works for and the watched call that it is in.
 //!
 //! They are timed by the real clock, since ActiveSupport's own timing follows a mocked one.
 
 use std::sync::OnceLock;
 
 use magnus::value::Opaque;
-use magnus::{RHash, RString, Ruby, StaticSymbol, Value, prelude::*};
+use magnus::{Fixnum, RHash, RString, Ruby, StaticSymbol, Value, prelude::*};
+use stackprof_profile::model::Origin;
 
 use super::open::with_current;
 use super::request::{Request, push_text};
-use super::spans::{Kind, Span};
+use super::spans::{Kind, Span, Spans};
+use super::watched;
 use crate::platform::clock;
-use crate::vm::{Object, plain};
+use crate::vm::{self, Object, Verdict, plain};
 
 /// Of a statement, which can be megabytes long. Ruby shows one less, and so knows that there was more.
 const MOST_SQL_CHARACTERS: usize = 2001;
@@ -22,10 +24,11 @@ pub enum Source {
     View,
     Cache,
     Controller,
+    Records,
 }
 
 /// Of payloads. They lie together, since a query meets them with cold caches.
-struct Keys([Opaque<StaticSymbol>; 9]);
+struct Keys([Opaque<StaticSymbol>; 11]);
 
 #[derive(Clone, Copy)]
 enum Key {
@@ -38,12 +41,26 @@ enum Key {
     Action,
     Identifier,
     Hit,
+    RowCount,
+    RecordCount,
 }
 
 static KEYS: OnceLock<Keys> = OnceLock::new();
 
 pub(super) fn prepare(ruby: &Ruby) {
-    let names = ["sql", "name", "connection", "async", "cached", "controller", "action", "identifier", "hit"];
+    let names = [
+        "sql",
+        "name",
+        "connection",
+        "async",
+        "cached",
+        "controller",
+        "action",
+        "identifier",
+        "hit",
+        "row_count",
+        "record_count",
+    ];
     let keys = Keys(names.map(|name| ruby.sym_new(name).into()));
     KEYS.get_or_init(|| keys);
 }
@@ -60,11 +77,15 @@ pub fn is_silenced(ruby: &Ruby) -> bool {
         request.has_missed_events |= is_early == Some(true);
         is_early != Some(false)
     };
-    with_current(ruby, misses).unwrap_or(true)
+    watched::with_current(ruby, |_| ()).is_none() && with_current(ruby, misses).unwrap_or(true)
 }
 
 #[inline]
 pub fn start(ruby: &Ruby, source: Source, payload: Value) {
+    if source == Source::Records {
+        return count_records(ruby, payload);
+    }
+    watched::with_current(ruby, |spans| spans.open(Object::any(payload), clock::monotonic()));
     with_current(ruby, |request| {
         if source == Source::Controller {
             name_after_action(ruby, &mut request.buffers.name, payload);
@@ -84,34 +105,69 @@ fn name_after_action(ruby: &Ruby, name: &mut Vec<u8>, payload: Value) {
     }
 }
 
+fn count_of(ruby: &Ruby, payload: RHash, key: Key) -> Option<u32> {
+    Fixnum::from_value(field(ruby, payload, key))?.to_i64().try_into().ok()
+}
+
+fn count_records(ruby: &Ruby, payload: Value) {
+    if let Some(rows) = RHash::from_value(payload).and_then(|payload| count_of(ruby, payload, Key::RecordCount)) {
+        watched::with_current(ruby, |spans| spans.count_rows(rows));
+        with_current(ruby, |request| request.buffers.spans.count_rows(rows));
+    }
+}
+
+/// The app's innermost line. What is around the middleware is a server's.
+#[cold]
+fn call_site(ruby: &Ruby) -> Option<(Object, Option<u32>)> {
+    vm::find_caller(ruby, |file| match std::str::from_utf8(file).map_or(Origin::App, Origin::of_file) {
+        Origin::App => Verdict::Take,
+        Origin::Gem("stackprof_rs") if file.ends_with(b"middleware.rb") => Verdict::GiveUp,
+        _ => Verdict::Skip,
+    })
+}
+
 #[inline]
 pub fn finish(ruby: &Ruby, source: Source, event: Value, payload: Value) {
-    let Some(fields) = RHash::from_value(payload) else { return };
-    let (kind, objects) = describe(ruby, source, event, fields);
-    with_current(ruby, |request| {
-        if let Some(start_ns) = request.buffers.spans.close(Object::any(payload)) {
-            request.buffers.spans.add(Span { kind, start_ns, end_ns: clock::monotonic(), objects });
+    let Some(fields) = RHash::from_value(payload).filter(|_| source != Source::Records) else { return };
+    let span = describe(ruby, source, event, fields);
+    // A walk of the stack costs more than a fast request may pay for each query.
+    let add = |spans: &mut Spans, wants_site: bool| {
+        if let Some(start_ns) = spans.close(Object::any(payload)) {
+            let has_site =
+                wants_site && span.kind == Kind::Query && span.objects[0] != Object::any(ruby.qtrue().as_value());
+            spans.add(Span { start_ns, site: has_site.then(|| call_site(ruby)).flatten(), ..span });
         }
+    };
+    watched::with_current(ruby, |spans| add(spans, true));
+    with_current(ruby, |request| {
+        add(&mut request.buffers.spans, request.hears_from.is_some_and(|from| from <= span.end_ns))
     });
 }
 
 /// For an event that was timed on another thread, as a query of `load_async` is.
 pub fn publish(ruby: &Ruby, source: Source, event: Value, payload: RHash, times: [f64; 2]) {
-    let (kind, objects) = describe(ruby, source, event, payload);
-    let kind = if kind == Kind::Query && field(ruby, payload, Key::Async).to_bool() { Kind::AsyncQuery } else { kind };
+    if source == Source::Records {
+        return;
+    }
+    let span = describe(ruby, source, event, payload);
+    let kind = if span.kind == Kind::Query && field(ruby, payload, Key::Async).to_bool() {
+        Kind::AsyncQuery
+    } else {
+        span.kind
+    };
     with_current(ruby, |request| {
         let spans = &mut request.buffers.spans;
         if let Some([start_ns, end_ns]) =
             request.hears_from.and_then(|_| spans.times_of(times, request.began.at, clock::monotonic()))
         {
-            spans.add(Span { kind, start_ns, end_ns, objects });
+            spans.add(Span { kind, start_ns, end_ns, ..span });
         }
     });
 }
 
-/// May allocate.
+/// As a span that begins and ends now. May allocate.
 #[inline]
-fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> (Kind, [Object; 3]) {
+fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> Span {
     let (get, nil) = (|key| field(ruby, payload, key), ruby.qnil().as_value());
     let (kind, values) = match source {
         Source::Query => {
@@ -125,7 +181,9 @@ fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> (Kind,
         Source::View => (Kind::View, [get(Key::Identifier), nil, nil]),
         // Not the key, which may be a session's id.
         Source::Cache => (Kind::Cache, [event, get(Key::Hit), nil]),
-        Source::Controller => (Kind::Controller, [get(Key::Controller), get(Key::Action), nil]),
+        Source::Controller | Source::Records => (Kind::Controller, [get(Key::Controller), get(Key::Action), nil]),
     };
-    (kind, values.map(Object::any))
+    let (now, rows) =
+        (clock::monotonic(), (kind == Kind::Query).then(|| count_of(ruby, payload, Key::RowCount)).flatten());
+    Span { kind, start_ns: now, end_ns: now, objects: values.map(Object::any), site: None, rows }
 }

@@ -15,13 +15,17 @@ mod endpoints;
 mod env;
 pub mod events;
 mod open;
+mod queue_time;
 mod request;
 mod spans;
 mod tracker;
+mod watched;
 
 pub use beginning::{Outer, Start, Subject, Way, begin, enter, way_of};
 pub use ending::{Slow, abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
 pub use endpoints::Endpoints;
 pub use env::asks_for_profile;
 pub use open::{current_endpoint, forget_scope, install, is_in_request, keep, set_threshold};
+pub use spans::Span;
 pub use tracker::{Rules, Session, Tracker};
+pub use watched::{listen_for_watches, watched_spans};

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use magnus::Ruby;
 
 use super::request::{Buffers, Request, Stage};
+use super::watched::Watched;
 use super::{env, events};
 use crate::sampler::{self, calls};
 use crate::vm;
@@ -24,6 +25,8 @@ pub struct Open {
     latest: HashMap<u64, u64>,
     last_number: u64,
     spare: Vec<Buffers>,
+    /// By scope.
+    watched: HashMap<u64, Watched>,
     forks: u64,
 }
 
@@ -51,6 +54,10 @@ impl Open {
         (self.last_number, self.spare.pop().unwrap_or_default(), self.latest.insert(scope, self.last_number))
     }
 
+    pub fn watched(&mut self) -> &mut HashMap<u64, Watched> {
+        &mut self.watched
+    }
+
     pub fn insert(&mut self, number: u64, request: Request) {
         self.requests.insert(number, request);
     }
@@ -66,7 +73,9 @@ impl Open {
 
 impl Marker for Open {
     fn mark(collector: &Collector) {
-        lock().requests.values().for_each(|request| request.pin(collector));
+        let open = lock();
+        open.requests.values().for_each(|request| request.pin(collector));
+        open.watched.values().for_each(|watched| watched.spans.pin(collector));
     }
 }
 
@@ -123,6 +132,7 @@ pub fn keep(number: u64) -> bool {
 /// For a fiber that has been collected. Runs inside that collection, so perhaps while a request is being captured.
 pub fn forget_scope(scope: u64) {
     let mut open = lock();
+    open.watched.remove(&scope);
     if open.latest.remove(&scope).is_some() {
         open.requests.retain(|_, request| request.scope != scope || request.stage == Stage::Recorded);
     }

@@ -83,9 +83,10 @@ pub struct Request {
     pub endpoint: Option<Arc<str>>,
     pub status: Option<i64>,
     pub threshold_ns: u64,
+    pub queued_ns: Option<u64>,
     /// It is captured however fast it is.
     pub is_asked_for: bool,
-    /// From when its views and cache calls are wanted. `None` if it has no spans.
+    /// From when its templates, cache calls and call sites are wanted. `None` if it has no spans.
     pub hears_from: Option<u64>,
     pub has_missed_events: bool,
     /// How many are reading its body, and whether anyone ever has.

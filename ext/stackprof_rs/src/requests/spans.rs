@@ -1,10 +1,14 @@
 //! A request's ActiveSupport events. Most requests are fast, so an event is only its times and references to its
 //! Strings until the request proves slow.
 
+use foldhash::HashMap;
+
 use crate::vm::Object;
 use crate::vm::gc::Collector;
 
 const LIMIT: usize = 10_000;
+/// Past the limit there is room for so many more, if they are this long.
+const MORE_FOR_LONG: (usize, u64) = (1000, 20_000_000);
 /// Buffers are used again, unless a request has made them larger than this.
 const MOST_KEPT: usize = 256;
 /// What Rails may give a time in: 7.0 publishes milliseconds, and later releases seconds.
@@ -40,6 +44,9 @@ pub struct Span {
     pub end_ns: u64,
     /// A name; then SQL with its values still in, a cache's hit or an action; then the class of the SQL's connection.
     pub objects: [Object; 3],
+    /// A query's: the app's file and line that made it, and how many rows it gave.
+    pub site: Option<(Object, Option<u32>)>,
+    pub rows: Option<u32>,
 }
 
 #[derive(Default)]
@@ -48,6 +55,7 @@ pub struct Spans {
     /// The payloads of the events that are going on, with their starts.
     open: Vec<(Object, u64)>,
     dropped: u64,
+    last_dropped_at: u64,
 }
 
 impl Spans {
@@ -64,7 +72,26 @@ impl Spans {
     }
 
     pub fn add(&mut self, span: Span) {
-        if self.ended.len() < LIMIT { self.ended.push(span) } else { self.dropped += 1 }
+        let (more, long_ns) = MORE_FOR_LONG;
+        if self.ended.len() < LIMIT || (self.ended.len() < LIMIT + more && span.end_ns - span.start_ns >= long_ns) {
+            self.ended.push(span);
+        } else {
+            (self.dropped, self.last_dropped_at) = (self.dropped + 1, span.end_ns);
+        }
+    }
+
+    /// Before Rails 7.2, a query's rows are known only when records are built from them.
+    pub fn count_rows(&mut self, rows: u32) {
+        if let Some(span) = self.ended.last_mut().filter(|span| span.kind == Kind::Query && self.dropped == 0) {
+            span.rows.get_or_insert(rows);
+        }
+    }
+
+    /// Whether some line has made this many queries.
+    pub fn has_site_with(&self, queries: usize) -> bool {
+        let mut counts = HashMap::<_, usize>::default();
+        let mut sites = self.ended.iter().filter_map(|span| span.site);
+        sites.any(|site| *counts.entry(site).and_modify(|count| *count += 1).or_insert(1) >= queries)
     }
 
     /// Nanoseconds from published times, in whichever unit puts them inside the request. A mocked clock's fit none.
@@ -84,6 +111,10 @@ impl Spans {
         self.dropped
     }
 
+    pub fn last_dropped_at(&self) -> u64 {
+        self.last_dropped_at
+    }
+
     pub fn clear(&mut self) {
         self.ended.clear();
         self.open.clear();
@@ -94,7 +125,13 @@ impl Spans {
 
     pub fn pin(&self, collector: &Collector) {
         let payloads = self.open.iter().map(|&(payload, _)| payload);
-        self.ended.iter().flat_map(|span| span.objects).chain(payloads).for_each(|object| collector.pin(object));
+        let files = self.ended.iter().filter_map(|span| span.site).map(|(file, _)| file);
+        self.ended
+            .iter()
+            .flat_map(|span| span.objects)
+            .chain(files)
+            .chain(payloads)
+            .for_each(|object| collector.pin(object));
     }
 }
 

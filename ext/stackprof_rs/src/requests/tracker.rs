@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::allowance::Allowance;
 use super::endpoints::Endpoints;
 
-/// Views and cache calls cost Rails something to report. So many requests a second report them from their start, and
-/// the others once they are on their way to being slow.
-const HEARD_WHOLE_PER_SECOND: f64 = 10.0;
+/// Templates and cache calls cost Rails something to report, and a query's call site costs a walk of the stack. So many
+/// requests a second have those from their start, and the others once they are on their way to being slow.
+const HEARD_WHOLE_PER_SECOND: f64 = 4.0;
 const HEARD_WHOLE_IN_A_BURST: f64 = 20.0;
+/// Of the captures, at most this share is for requests that only their queue time made slow, since that can be forged.
+const QUEUED_SHARE: f64 = 0.25;
 /// For a threshold that a callable gives only afterwards, until it has given a shorter one.
 const ASSUMED_THRESHOLD_NS: u64 = 100_000_000;
 
@@ -23,6 +25,7 @@ pub struct Rules {
     pub mount_at: Option<Vec<u8>>,
     pub ignored_paths: Vec<Vec<u8>>,
     pub spans: bool,
+    pub queue_time: bool,
     pub captures_per_minute: f64,
 }
 
@@ -33,14 +36,15 @@ pub struct Session {
     pub endpoints: Arc<Endpoints>,
     /// A request has no name of its own before it is routed.
     pub is_under_rails: bool,
-    /// Every request reports all of its views and cache calls.
-    pub hears_all: bool,
+    /// Every request has all its spans, and one that may hold an N+1 goes to Ruby however fast it is.
+    pub is_in_development: bool,
 }
 
 struct State {
     session: Option<Session>,
     shortest_threshold_ns: u64,
     captures: Allowance,
+    queued_captures: Allowance,
     heard_whole: Allowance,
 }
 
@@ -57,6 +61,7 @@ impl Tracker {
             session: None,
             shortest_threshold_ns: rules.as_ref().and_then(|rules| rules.threshold_ns).unwrap_or(ASSUMED_THRESHOLD_NS),
             captures: Allowance::new(per_minute, per_minute / 60.0),
+            queued_captures: Allowance::new((per_minute * QUEUED_SHARE).ceil(), per_minute * QUEUED_SHARE / 60.0),
             heard_whole: Allowance::new(HEARD_WHOLE_IN_A_BURST, HEARD_WHOLE_PER_SECOND),
         };
         Self { rules, state: Mutex::new(state) }
@@ -89,8 +94,9 @@ impl Tracker {
         *shortest = threshold_ns.min(*shortest);
     }
 
-    pub(super) fn may_capture(&self, now: u64) -> bool {
-        self.state().captures.take(now)
+    pub(super) fn may_capture(&self, is_slow_by_itself: bool, now: u64) -> bool {
+        let mut state = self.state();
+        (is_slow_by_itself || state.queued_captures.take(now)) && state.captures.take(now)
     }
 
     pub(super) fn may_hear_whole(&self, now: u64) -> bool {

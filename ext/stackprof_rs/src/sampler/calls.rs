@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use magnus::Ruby;
+use foldhash::HashSet;
+use magnus::{Ruby, Value};
+use stackprof_profile::findings::blame::{Actor, PoolOwners};
 use stackprof_profile::model::{Function, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, Thread, Window};
 
 pub use super::capture::Sums;
@@ -12,11 +14,20 @@ use super::capture::flags::{REQUEST_SAMPLES, WATCHING};
 use super::capture::{SlotId, own_tid};
 use super::lifecycle::lock_in_this_process;
 use super::recordings::{Call, Phase, notes};
-pub use super::recordings::{Owner, Terms};
+pub use super::recordings::{Others, Owner, Terms};
 use super::state::{self, Locked, Sampler, naming};
-use crate::platform::clock;
-use crate::vm;
+use crate::platform::{self, clock};
 use crate::vm::thread::Living;
+use crate::vm::{self, Object};
+
+/// A call that spent less than this off the CPU was not held up by anyone.
+const SHORTEST_HOLD_UP_NS: u64 = 10_000_000;
+
+/// A slow call's own samples, and what others did meanwhile.
+pub struct Ended {
+    pub profile: Profile,
+    pub others: Others,
+}
 
 /// When a request began, and how many samples of requests had been taken by then.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +72,7 @@ fn follow_caller(ruby: &Ruby, sampler: &mut Sampler, watcher: u64) {
 }
 
 /// From any thread. Gives the profile of a call that was slow, unless its watcher has stopped.
-pub fn leave_watch(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Profile> {
+pub fn leave_watch(ruby: &Ruby, scope: u64, watcher: u64, slower_than_ns: u64) -> Option<Ended> {
     let (owner, mut sampler, now) = (Owner::Watch(watcher), lock_in_this_process(ruby), clock::monotonic());
     let began_at = sampler.calls().0.scope(scope)?.call(owner)?.began_at();
     if now.saturating_sub(began_at) <= slower_than_ns {
@@ -81,7 +92,10 @@ pub fn leave_request(
     began: Began,
     now: u64,
     with_profile: bool,
-) -> Option<(Option<Sums>, Option<Profile>)> {
+) -> Option<(Option<Sums>, Option<Ended>)> {
+    if with_profile {
+        naming::name_open_requests(ruby);
+    }
     let (owner, mut sampler) = (Owner::Request(request.number), lock_in_this_process(ruby));
     *sampler.calls().0.scope(request.scope)?.call(owner)?.endpoint() = Some(Arc::clone(request.endpoint));
     if with_profile {
@@ -140,7 +154,7 @@ fn close_with_profile(
     scope: u64,
     owner: Owner,
     now: u64,
-) -> Option<(Option<Sums>, Option<Profile>)> {
+) -> Option<(Option<Sums>, Option<Ended>)> {
     let slot = sampler.calls().0.scope(scope)?.slot();
     if let Some(slot) = slot {
         sampler.catch_up(slot, true, now);
@@ -148,28 +162,62 @@ fn close_with_profile(
             sampler.drain_feeds_of(slot, scope, Some(now));
         }
     }
+    catch_up_with_pool_owners(&mut sampler, scope, now);
     let (call, used) = close(&mut sampler, scope, owner, true, now)?;
     let measured = slot.zip(used);
-    Some((used, profile_of(ruby, sampler, call, measured, now)))
+    Some((used, profile_of(ruby, sampler, (scope, call), measured, now)))
+}
+
+/// A thread that still waits with a connection has yet to leave a sample of that wait.
+fn catch_up_with_pool_owners(sampler: &mut Sampler, scope: u64, now: u64) {
+    let owners = sampler.calls().0.meanwhile().pool_waits(scope, 0).flat_map(|pool| &pool.owners);
+    let slots: HashSet<SlotId> =
+        owners.filter(|it| it.thread != 0).filter_map(|it| SlotId::of_tid(it.thread as _)).collect();
+    for slot in slots {
+        sampler.catch_up(slot, true, now);
+    }
+}
+
+/// The running fiber is about to wait for one of a pool's connections. Each owner is a Thread or a Fiber.
+pub fn note_pool_wait(ruby: &Ruby, size: u64, owners: &[Value]) {
+    let Some(scope) = vm::thread::fiber_scope(ruby) else { return };
+    let actor = |&owner: &Value| match SlotId::of_thread(Object::of(owner)) {
+        Some(slot) => Some(Actor { thread: slot.tid() as u64, fiber: 0, request: slot.labels().request }),
+        None => vm::thread::scope_of(ruby, owner).map(|fiber| Actor { fiber, ..Actor::default() }),
+    };
+    let owners = PoolOwners { time_ns: clock::monotonic(), size, owners: owners.iter().filter_map(actor).collect() };
+    lock_in_this_process(ruby).calls().0.meanwhile().note_pool_wait(scope, owners);
+}
+
+/// When the scope's outermost call of a watch began.
+pub fn watched_since(ruby: &Ruby, scope: u64) -> Option<u64> {
+    lock_in_this_process(ruby).calls().0.scope(scope)?.watched_since()
 }
 
 fn profile_of(
     ruby: &Ruby,
     mut sampler: Locked,
-    call: Call,
+    (scope, call): (u64, Call),
     measured: Option<(SlotId, Sums)>,
     now: u64,
-) -> Option<Profile> {
+) -> Option<Ended> {
     let (watcher, start_monotonic_ns) = (sampler.recordings().get(call.watcher()?)?, call.began_at());
     let start_unix_ns = clock::unix() - clock::monotonic().saturating_sub(start_monotonic_ns) as i64;
     let elapsed_ns = now.saturating_sub(start_monotonic_ns);
     let window = Window { start_monotonic_ns, start_unix_ns: Some(start_unix_ns), duration_ns: Some(elapsed_ns) };
-    let Some((slot, used)) = measured else { return Some(length_alone(window, elapsed_ns)) };
+    let Some((slot, used)) = measured else {
+        return Some(Ended { profile: length_alone(window, elapsed_ns), others: Others::default() });
+    };
 
-    let cut = call.into_cut(watcher, slot.tid(), used, window)?;
+    let preempted_ns = call.preempted_ns(platform::run_delay_ns(slot.tid()));
+    let (cut, mut others) = (call.into_cut(watcher, slot.tid(), used, window)?, Others::default());
+    if used.wall_ns - used.cpu_ns >= SHORTEST_HOLD_UP_NS {
+        sampler = naming::name_all(ruby, sampler);
+        others = sampler.others(Actor { thread: slot.tid() as u64, fiber: scope, request: 0 }, start_monotonic_ns);
+    }
     let mut profile = naming::finish(ruby, sampler, cut);
-    profile.default_metric = profile.metric_index(Metric::WALL)?;
-    Some(profile)
+    (profile.default_metric, profile.stats.preempted_ns) = (profile.metric_index(Metric::WALL)?, Some(preempted_ns));
+    Some(Ended { profile, others })
 }
 
 fn length_alone(window: Window, elapsed_ns: u64) -> Profile {

@@ -28,7 +28,7 @@ pub use backtrace::backtrace;
 pub use frames::{FrameDescription, describe_frame};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{Error, Ruby, Value};
-pub use own_stack::own_stack;
+pub use own_stack::{Verdict, find_caller, own_stack};
 use rb_sys::VALUE;
 use stackprof_linux::sys::{own_work, spare_stack};
 pub use stopped_walk::{SeenFrames, StoppedWalker};

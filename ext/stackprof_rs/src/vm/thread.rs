@@ -77,11 +77,15 @@ static SCOPE_OWNER: LazyId = LazyId::new("stackprof_rs_scope_owner");
 
 /// The number that `give_fiber_scope` gave the running fiber.
 pub fn fiber_scope(ruby: &Ruby) -> Option<u64> {
+    // SAFETY: the GVL is held.
+    scope_of(ruby, unsafe { Value::from_raw(rb_sys::rb_fiber_current()) })
+}
+
+/// The same for any fiber.
+pub fn scope_of(ruby: &Ruby, fiber: Value) -> Option<u64> {
+    let name = LazyId::get_inner_with(&SCOPE, ruby).as_raw();
     // SAFETY: reads a variable of a live object, which cannot raise.
-    let scope = unsafe {
-        let name = LazyId::get_inner_with(&SCOPE, ruby).as_raw();
-        Value::from_raw(rb_sys::rb_attr_get(rb_sys::rb_fiber_current(), name))
-    };
+    let scope = unsafe { Value::from_raw(rb_sys::rb_attr_get(fiber.as_raw(), name)) };
     Fixnum::from_value(scope).map(|scope| scope.to_i64() as u64)
 }
 

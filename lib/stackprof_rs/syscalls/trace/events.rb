@@ -61,6 +61,9 @@ module StackprofRs
     # The innermost Ruby line, as "file:line".
     def line = @native.location(@native.stack(@index))
 
+    # The innermost line in the app's own code, as "file:line".
+    def app_line = @native.app_location(@native.stack(@index))
+
     def to_s = "#{name}(#{args}) = #{result}#{format(" <%.6f>", duration) if duration}"
 
     private

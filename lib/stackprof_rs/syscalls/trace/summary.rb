@@ -6,18 +6,23 @@ module StackprofRs
     class Summary
       include Enumerable
 
-      # `duration` is in seconds, and `syscalls` counts the row's calls by name.
-      Row = Struct.new(:key, :calls, :errors, :duration, :syscalls)
-      NO_LINE = "(no Ruby line)"
+      # `duration` is in seconds. `syscalls` counts the row's calls by name, and `app_lines` by the app's innermost line.
+      Row = Struct.new(:key, :calls, :errors, :duration, :syscalls, :app_lines)
+      NO_LINE = { line: "(no Ruby line)", app_line: "(no line of the app)" }.freeze
+      JIT = "(Ruby's JIT compiler)"
       NAMES_SHOWN = 4
-      private_constant :NO_LINE, :NAMES_SHOWN
+      APP_LINES_SHOWN = 3
+      private_constant :NO_LINE, :JIT, :NAMES_SHOWN, :APP_LINES_SHOWN
 
       def initialize(native, by)
-        raise ArgumentError, "by must be :name or :line, not #{by.inspect}" unless %i[name line].include?(by)
+        unless %i[name line app_line].include?(by)
+          raise ArgumentError, "by must be :name, :line or :app_line, not #{by.inspect}"
+        end
 
         @by = by
+        @native = native
         @dropped = native.dropped
-        groups = native.tallies.group_by { |name, stack| by == :name ? name : native.location(stack) || NO_LINE }
+        groups = native.tallies.group_by { |name, stack| key(name, stack) }
         @rows = groups.map { |key, tallies| row(key, tallies) }.sort_by { |row| [-row.calls, row.key] }.freeze
       end
 
@@ -35,7 +40,7 @@ module StackprofRs
       def to_s(limit: nil)
         shown = limit ? first(limit) : @rows
         [line("calls", "errors", "seconds", @by == :name ? "syscall" : "line"),
-         *shown.map { |row| figures(row.calls, row.errors, row.duration, caption(row)) },
+         *shown.flat_map { |row| [figures(row.calls, row.errors, row.duration, caption(row)), *callers(row)] },
          *(line("", "", "", "and #{size - shown.size} more") if shown.size < size),
          *footer].join("\n")
       end
@@ -44,10 +49,30 @@ module StackprofRs
 
       private
 
+      def key(name, stack)
+        return name if @by == :name
+        # YJIT makes its code writable each time that it compiles, which is no doing of the line that was running.
+        return JIT if name == "mprotect" && defined?(RubyVM::YJIT) && RubyVM::YJIT.enabled?
+
+        (@by == :line ? @native.location(stack) : @native.app_location(stack)) || NO_LINE[@by]
+      end
+
       def row(key, tallies)
         _, _, calls, errors, nanoseconds = tallies.transpose
-        names = tallies.group_by(&:first).map { |name, own| [name, own.sum { |tally| tally[2] }] }
-        Row.new(key, calls.sum, errors.sum, nanoseconds.sum / 1e9, names.sort_by { |name, n| [-n, name] }.to_h).freeze
+        app_lines = key == JIT ? {} : counts(tallies) { |_, stack| @native.app_location(stack) }
+        Row.new(key, calls.sum, errors.sum, nanoseconds.sum / 1e9, counts(tallies, &:first), app_lines).freeze
+      end
+
+      # Most first.
+      def counts(tallies, &)
+        sums = tallies.group_by(&).except(nil).transform_values { |own| own.sum { |tally| tally[2] } }
+        sums.sort_by { |name, calls| [-calls, name] }.to_h
+      end
+
+      # For a line in a library: the app's lines that led to it.
+      def callers(row)
+        shown = @by == :line ? row.app_lines.except(row.key).first(APP_LINES_SHOWN) : []
+        shown.map { |app_line, calls| line("", "", "", "  #{calls} from #{Text.printable(app_line)}") }
       end
 
       def footer

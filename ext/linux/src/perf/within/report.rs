@@ -77,8 +77,8 @@ impl Collector {
             if is_own && !function.file.as_deref().is_some_and(is_a_librarys) { Origin::App } else { Origin::Native }
         };
         let folder = std::env::current_dir().ok();
-        let (wording, name) = (Wording::blaming(&profile, origin), &slow.call.entry.function.name);
-        self.messages.push(wording.report(name, folder.as_deref().and_then(|folder| folder.to_str())).to_string());
+        let wording = Wording::native(&profile, folder.as_deref().and_then(|folder| folder.to_str()), origin);
+        self.messages.push(wording.report(&slow.call.entry.function.name).to_string());
     }
 
     pub fn notes_on_calls(&mut self, placed: &Placed, end_ns: u64) -> Vec<String> {

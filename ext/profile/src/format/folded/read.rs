@@ -4,12 +4,12 @@ use foldhash::HashMap;
 
 use crate::format::ReadError;
 use crate::format::limits::{check_depth, check_records, check_stacks};
-use crate::format::wording::plural;
 use crate::model::{
     BASELINE_LABEL, Frame, FrameId, Function, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, StackId, Thread,
     lossless_text,
 };
 use crate::task;
+use crate::wording::plural;
 
 /// As many lines as a tool may print around its stacks.
 const BANNER_LINES: usize = 20;

@@ -1,9 +1,9 @@
 //! `Profile` to folded stacks.
 
 use crate::footprint::escaped_bytes;
-use crate::format::wording::printable;
 use crate::model::{Function, Profile, Sides, StackId, Stacks};
 use crate::task;
+use crate::wording::printable;
 
 /// One line for each path of names, in order, so that two files compare line by line.
 pub fn write(profile: &Profile, metric: usize) -> String {

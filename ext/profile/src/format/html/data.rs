@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::Page;
 use super::column::{column, steps};
+use crate::findings::{Finding, findings_to_lead_with};
 use crate::footprint::{RECORD_BYTES, function_bytes, header_bytes, labels_bytes, text_bytes};
 use crate::model::{Function, Origin, Profile, Sample, SampleKey, State, short_path};
 use crate::source::SourceFile;
@@ -34,6 +35,7 @@ pub fn of(page: &Page<'_>) -> Value {
         "lost": Value::from_iter(stats.lost.iter().map(|loss| json!(loss))),
         "notes": stats.notes,
         "metadata": Value::from_iter(profile.metadata.iter().map(|entry| json!(entry))),
+        "findings": findings(page),
         "files": describe_files(page, &files),
         "functions": functions,
         "threads": Value::from_iter(profile.threads.iter().map(|thread| json!([thread.tid, thread.name]))),
@@ -60,6 +62,14 @@ fn claim_tables(profile: &Profile) {
     profile.label_sets.iter().for_each(|labels| task::claim(RECORD_BYTES + labels_bytes(labels)));
 }
 
+fn findings(page: &Page<'_>) -> Value {
+    let findings = findings_to_lead_with(page.profile, page.metric, page.base_folder).into_iter();
+    Value::from_iter(findings.map(|Finding { kind, share, place, summary, remedy, .. }| {
+        let (path, line) = place.map_or((None, None), |place| (Some(place.file), place.line));
+        json!({ "kind": kind.name(), "share": share, "summary": summary, "remedy": remedy, "path": path, "line": line })
+    }))
+}
+
 /// Each path, with a function in it.
 type Files<'a> = OrderedMap<&'a str, &'a Function>;
 
@@ -67,7 +77,7 @@ fn describe<'a>(function: &'a Function, files: &mut Files<'a>) -> Value {
     let file = function.file.as_deref().map(|file| files.insert_full(file, function).0);
     let origin = function.origin();
     let gem = if let Origin::Gem(name) = origin { Some(name) } else { None };
-    json!([function.name, file, function.line, origin.name(), gem])
+    json!([function.name, file, function.line, origin.name(), gem, function.template()])
 }
 
 fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {

@@ -38,6 +38,8 @@ pub struct Extension {
     pub spans: Vec<Span>,
     #[prost(message, repeated, tag = "12")]
     pub event_formats: Vec<EventFormat>,
+    #[prost(uint64, optional, tag = "13")]
+    pub preempted_ns: Option<u64>,
 }
 
 #[derive(Message)]

@@ -145,11 +145,12 @@ impl Reader {
     }
 
     fn extension(&mut self, extension: Extension, sums: Samples, spans: &[&[u8]]) -> Result<(), ReadError> {
-        let Extension { start_monotonic_ns, requested_hz, reached_hz, overhead_ns, lost, notes, .. } = extension;
+        let Extension { start_monotonic_ns, requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes, .. } =
+            extension;
         self.profile.window.start_monotonic_ns = start_monotonic_ns;
         self.profile.window.duration_ns.get_or_insert(0);
         self.profile.pid = extension.pid;
-        self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, lost, notes };
+        self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes };
         self.profile.metadata = match json::parse(&extension.metadata_json).map_err(corrupt)? {
             serde_json::Value::Object(metadata) => metadata,
             _ => return Err(corrupt("its metadata is not a JSON object")),

@@ -123,6 +123,7 @@ fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> 
         requested_hz: profile.stats.requested_hz,
         reached_hz: profile.stats.reached_hz,
         overhead_ns: profile.stats.overhead_ns,
+        preempted_ns: profile.stats.preempted_ns,
         lost: profile.stats.lost.clone(),
         notes: profile.stats.notes.clone(),
         metadata_json: serde_json::Value::from(profile.metadata.clone()).to_string(),

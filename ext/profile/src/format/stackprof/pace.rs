@@ -3,7 +3,7 @@
 //! Linux looks at a CPU timer only on its tick. With StackProf's default of 1 ms on a 250 Hz kernel, a signal comes
 //! for every 4 ms of CPU time, and the dump says nothing of it. Only the gaps between raw samples show the tick.
 
-use crate::format::wording::duration;
+use crate::wording::duration;
 
 /// Of kernels built for 1,000, 300, 250 and 100 Hz.
 const TICKS_US: [i64; 4] = [1000, 3333, 4000, 10_000];

@@ -1,7 +1,7 @@
 //! Paragraphs and tables, laid out for a terminal or as Markdown.
 
-use crate::format::wording::printable;
 use crate::task;
+use crate::wording::printable;
 
 /// A longer cell pushes its own row aside, not everyone's.
 const WIDEST_COLUMN: usize = 56;
@@ -58,6 +58,19 @@ impl Document {
     pub fn paragraph(&mut self, cells: &[Cell]) {
         let line: String = cells.iter().map(|cell| self.styled(cell)).collect();
         self.push_block([line]);
+    }
+
+    /// Each item is a sentence, and a second one under it. A list without items is left out.
+    pub fn numbered<'a>(&mut self, items: impl Iterator<Item = (&'a str, &'a str)>) {
+        let (tone, line_break) = if self.style == Style::Markdown { (Tone::Normal, "\\") } else { (Tone::Strong, "") };
+        let lines = (1..).zip(items).flat_map(|(number, (first, second))| {
+            let (first, second) = (self.styled(&Cell(first.into(), tone)), self.styled(&Cell::words(second)));
+            [format!("{number}. {first}{line_break}"), format!("   {second}")]
+        });
+        let lines: Vec<String> = lines.collect();
+        if !lines.is_empty() {
+            self.push_block(lines);
+        }
     }
 
     /// A table without rows is left out.

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use super::document::{Cell, Column, Document, Tone};
 use super::{Report, Scale, named_columns};
 use crate::footprint::RECORD_BYTES;
-use crate::format::wording::plural;
 use crate::model::{Function, FunctionId};
 use crate::source::SourceFile;
 use crate::task;
 use crate::transform::{Neighborhood, TopRow, neighborhood, top};
+use crate::wording::plural;
 
 const LINES_OF_CONTEXT: u32 = 3;
 

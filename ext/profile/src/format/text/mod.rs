@@ -1,13 +1,14 @@
-//! The report, for a terminal or a ticket: totals by state, the top functions, then what was lost.
+//! The report, for a terminal or a ticket: findings, totals by state, the top functions, then what was lost.
 
 mod document;
 mod method;
 
-use super::wording::{amount, duration, percent, plural};
+use crate::findings::findings_to_lead_with;
 use crate::footprint::{function_bytes, text_bytes};
 use crate::model::{Function, Metric, Origin, Profile, Sides, State, short_path};
 use crate::task;
 use crate::transform::{app_lines, top};
+use crate::wording::{amount, duration, percent, plural};
 pub use document::Style;
 use document::{Cell, Column, Document, Tone};
 
@@ -34,6 +35,7 @@ pub fn write(report: &Report<'_>) -> String {
         report.headline(&mut out);
     }
     if report.methods.is_empty() {
+        report.findings(&mut out);
         report.states(&mut out, &scale);
         report.functions(&mut out, &scale);
         report.lines_of_the_app(&mut out, &scale);
@@ -116,6 +118,11 @@ impl Report<'_> {
         out.paragraph(&[words, scale.figure(after - before, false)]);
     }
 
+    fn findings(&self, out: &mut Document) {
+        let findings = findings_to_lead_with(self.profile, self.metric, self.base_folder);
+        out.numbered(findings.iter().take(self.limit).map(|finding| (finding.summary.as_str(), finding.remedy)));
+    }
+
     /// Another tool's `state` label may share a word or two with ours, and then only some samples have one.
     fn has_states(&self) -> bool {
         let mut weighed = self.profile.samples.iter().filter(|sample| sample.values.iter().any(|&value| value != 0));
@@ -181,7 +188,7 @@ impl Report<'_> {
         let file = function.file.as_deref().map(|file| short_path(file, self.base_folder));
         let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
         let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
-        [Cell(function.name.clone(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
+        [Cell(function.caption().into(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
     }
 
     fn caveats(&self, out: &mut Document) {

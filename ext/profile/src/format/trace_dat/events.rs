@@ -9,9 +9,9 @@ use super::formats::{Type, describe};
 use super::moments::{Buffer, Moment, SIGNAL_SPAN, What};
 use super::samples::{SampleEncoder, pairs};
 use super::switches::{self, OTHER_TASK, SCHED_SWITCH};
-use crate::format::wording::printable;
 use crate::model::{EventFormat, FieldValue, Profile, Span};
 use crate::transform::GC_SPAN;
+use crate::wording::printable;
 
 /// Above any id that the kernel gives to a thread.
 const FIRST_SPARE_TID: u32 = 1 << 23;

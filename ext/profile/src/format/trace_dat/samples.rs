@@ -8,9 +8,9 @@ use super::file::Plan;
 use super::formats::{Type, describe};
 use crate::Interner;
 use crate::footprint::escaped_bytes;
-use crate::format::wording::printable;
 use crate::model::{EventFormat, FieldValue, Metric, Profile, Sample, SampleKey, StackId, State};
 use crate::task;
+use crate::wording::printable;
 
 /// A longer stack loses its outer frames: each event carries its own.
 const STACK_BYTES: usize = 1024;

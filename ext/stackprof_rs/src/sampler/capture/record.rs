@@ -86,6 +86,8 @@ pub struct Record {
     pub copied: Copied,
     pub labels: Labels,
     pub scope: u64,
+    /// Two records with the same count come from one turn of one fiber.
+    pub switches: u32,
     pub end_ns: u64,
     pub weight_ns: u64,
 }
@@ -93,6 +95,7 @@ pub struct Record {
 impl Record {
     pub fn new(slot: SlotId, event: Event, state: State, stack: Stack, end_ns: u64, weight_ns: u64) -> Self {
         let (serial, labels, scope) = (slot.serial(), slot.labels_for_sample(), slot.scope());
-        Self { slot, serial, event, state, stack, copied: Copied::No, labels, scope, end_ns, weight_ns }
+        let switches = slot.fiber_switches.get() as u32;
+        Self { slot, serial, event, state, stack, copied: Copied::No, labels, scope, switches, end_ns, weight_ns }
     }
 }

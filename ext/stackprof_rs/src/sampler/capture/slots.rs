@@ -70,6 +70,8 @@ slot! {
     request,
     /// The one that began on that fiber and is still open, or 0. It outlasts `request` while a body waits to be read.
     timed_request,
+    /// How often it has changed fibers while calls were followed.
+    fiber_switches,
     /// Tells this thread's records from those of the slot's last tenant.
     serial,
     gvl_token,
@@ -293,6 +295,10 @@ impl Slot {
 
     pub fn scope(&self) -> u64 {
         self.scope.get()
+    }
+
+    pub fn count_fiber_switch(&self) {
+        self.fiber_switches.set(self.fiber_switches.get() + 1);
     }
 
     pub fn is_in_detail(&self) -> bool {

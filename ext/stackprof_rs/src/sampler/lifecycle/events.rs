@@ -46,6 +46,7 @@ impl Listener for Events {
             refresh_labels(ruby);
         }
         let Some(slot) = WATCHING.get().then(SlotId::own).flatten() else { return };
+        slot.count_fiber_switch();
         let (leaving, arriving) = (slot.scope(), vm::thread::fiber_scope(ruby).unwrap_or(0));
         if leaving != 0 || arriving != 0 {
             slot.set_scope(0, 0, None);

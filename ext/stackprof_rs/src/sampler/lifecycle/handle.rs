@@ -90,7 +90,9 @@ impl Handle {
         };
         let tracked = match options.threads {
             _ if knows_all_threads => Ok(()),
-            Threads::All => vm::thread::list(ruby).and_then(|threads| threads.into_iter().try_for_each(track)),
+            Threads::All | Threads::Callers => {
+                vm::thread::list(ruby).and_then(|threads| threads.into_iter().try_for_each(track))
+            }
             _ => track(vm::thread::current(ruby).value(ruby)),
         };
         tracked.and_then(|()| self.note_ractors(ruby)).map_err(StartError::Ruby)

@@ -6,33 +6,39 @@ use stackprof_profile::recorder::{LiveObjects, ThreadUsage};
 use super::recording::{Phase, Recording};
 use crate::platform::Tid;
 
+/// For threads that are sampled only because a watched call waits.
+const WITNESS_PERIOD_NS: u64 = 10_000_000;
+
 #[derive(Default)]
-pub struct Recordings(OrderedMap<u64, Recording>);
+pub struct Recordings {
+    by_id: OrderedMap<u64, Recording>,
+    wants_witnesses: bool,
+}
 
 impl Recordings {
     pub fn insert(&mut self, id: u64, recording: Recording) {
-        self.0.insert(id, recording);
+        self.by_id.insert(id, recording);
     }
 
     pub fn remove(&mut self, id: u64) -> Option<Recording> {
-        self.0.swap_remove(&id)
+        self.by_id.swap_remove(&id)
     }
 
     pub fn get(&self, id: u64) -> Option<&Recording> {
-        self.0.get(&id)
+        self.by_id.get(&id)
     }
 
     pub fn get_mut(&mut self, id: u64) -> Option<&mut Recording> {
-        self.0.get_mut(&id)
+        self.by_id.get_mut(&id)
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut Recording> {
-        self.0.values_mut()
+        self.by_id.values_mut()
     }
 
     /// Those that run or are starting.
     pub fn active(&self) -> impl Iterator<Item = &Recording> {
-        self.0.values().filter(|recording| recording.phase() != Phase::Stopped)
+        self.by_id.values().filter(|recording| recording.phase() != Phase::Stopped)
     }
 
     pub fn active_mut(&mut self) -> impl Iterator<Item = &mut Recording> {
@@ -52,12 +58,22 @@ impl Recordings {
     }
 
     pub fn need(&self, tid: Tid) -> bool {
-        self.active().any(|recording| recording.needs(tid))
+        self.active().any(|recording| recording.needs(tid) || recording.is_watcher())
+    }
+
+    /// Returns whether that is a change.
+    pub fn want_witnesses(&mut self, is_wanted: bool) -> bool {
+        std::mem::replace(&mut self.wants_witnesses, is_wanted) != is_wanted
+    }
+
+    pub fn wants_witnesses(&self) -> bool {
+        self.wants_witnesses && self.active().any(Recording::is_watcher)
     }
 
     /// The period at which the thread is wanted outside calls.
     pub fn base_period_ns(&self, tid: Tid) -> Option<u64> {
-        self.active().filter(|recording| recording.follows(tid)).map(Recording::period_ns).min()
+        let followed = self.active().filter(|recording| recording.follows(tid)).map(Recording::period_ns).min();
+        followed.or(self.wants_witnesses().then_some(WITNESS_PERIOD_NS))
     }
 
     /// The least of all threads' `base_period_ns`.

@@ -7,6 +7,7 @@ use stackprof_profile::recorder::{Recorder, Settings, ThreadUsage};
 
 use super::fiber_clocks::Reading;
 use super::options;
+use super::preemption::{self, Baseline};
 use super::recording::{Cut, Recording};
 use super::thinners::Thinners;
 use crate::platform::Tid;
@@ -67,6 +68,9 @@ pub struct Call {
     /// When to raise its rate. `None` once that is done, and for a call without a watcher.
     detail_at: Option<u64>,
     gathered: Option<Box<Gathered>>,
+    baseline: Option<Box<Baseline>>,
+    /// Once it has ended: what it used while its thread was running it.
+    on_thread: Sums,
 }
 
 pub(super) fn usage_of(sums: Sums) -> ThreadUsage {
@@ -84,7 +88,7 @@ impl Call {
         let frequency_hz = watcher.map(|watcher| terms.frequency_hz.unwrap_or(watcher.options().frequency_hz));
         let lead_ns = watcher.map(|_| terms.lead_ns()).filter(|&ns| ns > 0);
         let detail_at = lead_ns.map(|ns| start.sums().wall_ns.saturating_add(ns));
-        Self { terms, start, frequency_hz, detail_at, gathered: None }
+        Self { terms, start, frequency_hz, detail_at, gathered: None, baseline: None, on_thread: Sums::default() }
     }
 
     pub fn watcher(&self) -> Option<u64> {
@@ -110,6 +114,30 @@ impl Call {
     pub(super) fn used(&self, now: Reading) -> Sums {
         let used = now.since(self.start).sums();
         Sums { cpu_ns: used.cpu_ns.min(used.wall_ns), ..used }
+    }
+
+    pub(super) fn end(&mut self, now: Reading) {
+        self.on_thread = now.since(self.start).on_thread;
+    }
+
+    /// Whether it is sampled in detail, and has lasted long enough that it may well be slow.
+    pub(super) fn is_under_way(&self, now: u64) -> bool {
+        let age_ns = now.saturating_sub(self.began_at());
+        self.detail_period_ns().is_some()
+            && age_ns >= SHORTEST_PAUSE_NS.max(self.terms.threshold_ns / 100 * LEAD_PERCENT)
+    }
+
+    pub(super) fn has_baseline(&self) -> bool {
+        self.baseline.is_some()
+    }
+
+    pub(super) fn set_baseline(&mut self, run_delay_ns: u64, now: Reading) {
+        self.baseline = Some(Box::new(Baseline { run_delay_ns, used: now.since(self.start).on_thread }));
+    }
+
+    /// Once it has ended, from the kernel's sum for its thread.
+    pub fn preempted_ns(&self, run_delay_ns: Option<u64>) -> u64 {
+        preemption::estimate(self.baseline.as_deref().copied(), run_delay_ns, self.on_thread)
     }
 
     pub(super) fn detail_at(&self) -> Option<u64> {

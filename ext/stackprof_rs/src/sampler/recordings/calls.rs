@@ -7,6 +7,7 @@ use stackprof_profile::model::{LabelSet, LabelSetId, StackId};
 
 use super::all::Recordings;
 use super::call::{Call, Owner, Terms};
+use super::meanwhile::Meanwhile;
 use super::pace::Pace;
 use super::recording::Recording;
 use super::scope::Scope;
@@ -18,6 +19,7 @@ use crate::sampler::store::RawStacks;
 pub struct Calls {
     scopes: HashMap<u64, Scope>,
     pace: Pace,
+    meanwhile: Meanwhile,
 }
 
 impl Calls {
@@ -31,6 +33,33 @@ impl Calls {
 
     fn open(&mut self) -> impl Iterator<Item = &mut Call> {
         self.scopes.values_mut().flat_map(Scope::calls)
+    }
+
+    pub fn meanwhile(&mut self) -> &mut Meanwhile {
+        &mut self.meanwhile
+    }
+
+    pub fn forget_what_no_call_saw(&mut self, now: u64) {
+        let oldest = self.open().filter(|call| call.watcher().is_some()).map(|call| call.began_at()).min();
+        self.meanwhile.forget_until(oldest.unwrap_or(now));
+    }
+
+    /// Whether a watch's call is under way and its thread is waiting, or is running another fiber.
+    pub fn any_watch_waits(&mut self, now: u64, is_waiting: impl Fn(SlotId) -> bool) -> bool {
+        self.scopes.iter_mut().any(|(&number, scope)| {
+            scope.calls().iter().any(|call| call.request().is_none() && call.is_under_way(now))
+                && scope.slot().is_some_and(|slot| slot.scope() != number || is_waiting(slot))
+        })
+    }
+
+    /// The calls that are under way with no first reading of their time without a CPU, with their scopes.
+    pub fn without_baseline(&mut self, now: u64) -> Vec<(u64, Owner, SlotId)> {
+        let each = self.scopes.iter_mut().filter_map(|(&number, scope)| Some((number, scope.slot()?, scope.calls())));
+        let lacking = each.flat_map(|(number, slot, calls)| {
+            let lacking = calls.iter().filter(|call| !call.has_baseline() && call.is_under_way(now));
+            lacking.map(move |call| (number, call.owner(), slot))
+        });
+        lacking.collect()
     }
 
     pub fn any_request(&self) -> bool {
@@ -131,5 +160,6 @@ impl Calls {
     pub fn settle(&mut self, watchers: &Recordings, raw: &RawStacks) {
         let watched = self.open().filter(|call| call.watcher().is_some_and(|id| watchers.get(id).is_some()));
         watched.filter_map(Call::recorder_if_any).for_each(|recorder| recorder.settle(raw));
+        self.meanwhile.settle(raw);
     }
 }

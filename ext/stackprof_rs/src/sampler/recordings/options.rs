@@ -6,7 +6,8 @@ use crate::platform::Tid;
 pub enum Threads {
     All,
     Only(Tid),
-    /// A watcher: those that have made one of its calls, and only during calls. It holds no samples itself.
+    /// A watcher: those that have made one of its calls, and only during calls. It holds no samples itself. The other
+    /// threads are tracked too, so that they can be sampled while a call waits.
     Callers,
     /// Its one thread has ended, or stayed behind in a fork.
     #[default]

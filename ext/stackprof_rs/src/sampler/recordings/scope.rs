@@ -80,8 +80,8 @@ impl Scope {
         if let Some(end) = end.filter(|_| owner == Owner::Request(self.timed_request())) {
             self.bill_until(recordings, end);
         }
-        let call = self.open.remove(index);
-        let used = end.map(|end| call.used(end));
+        let mut call = self.open.remove(index);
+        let used = end.inspect(|&end| call.end(end)).map(|end| call.used(end));
         Some((call, used))
     }
 
@@ -116,6 +116,18 @@ impl Scope {
         if let Some(watcher) = call.watcher().and_then(|id| recordings.get(id)) {
             call.close_first_phase(watcher, reading);
         }
+    }
+
+    pub fn set_baseline(&mut self, owner: Owner, run_delay_ns: u64, now: u64) {
+        let reading = self.clocks.read(self.thread_sums(now));
+        if let Some(call) = self.call(owner) {
+            call.set_baseline(run_delay_ns, reading);
+        }
+    }
+
+    /// When its outermost call of a watch began.
+    pub fn watched_since(&self) -> Option<u64> {
+        self.open.iter().find(|call| call.request().is_none()).map(Call::began_at)
     }
 
     pub fn go_away(&mut self, now: u64) {

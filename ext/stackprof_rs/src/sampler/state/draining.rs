@@ -60,7 +60,9 @@ impl Sampler {
         let last = thread.last_stack(record.state);
         let wants = |recording: &Recording| record.event != Event::Away && recording.counts(tid);
         // The samples of a fast call end here, before they grow any table.
-        if !(self.recordings.active().any(wants) || self.calls.cover(record) || record.event == Event::Bookmark) {
+        let is_wanted =
+            self.recordings.active().any(wants) || self.calls.cover(record) || self.recordings.wants_witnesses();
+        if !is_wanted && record.event != Event::Bookmark {
             last.take_if(|_| record.stack == Stack::Walked);
             return None;
         }
@@ -76,6 +78,9 @@ impl Sampler {
             stack = self.raw.push_synthetic(stack, Synthetic::GarbageCollection);
         }
         let labels = self.raw.raw_labels().intern(record.labels, None);
+        if record.event != Event::Bookmark && self.recordings.active().any(Recording::is_watcher) {
+            self.calls.meanwhile().note(tid, record, stack, labels);
+        }
         let mut mixed = stack;
         if has_copy && loss.is_none() {
             mixed = self.raw.placeholder(stack);

@@ -10,11 +10,14 @@ mod marking;
 pub mod naming;
 mod tracking;
 pub mod unwinding;
+mod witnessing;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use stackprof_profile::findings::blame::Actor;
+
 use super::capture::Receiver;
-use super::recordings::{Calls, Recordings};
+use super::recordings::{Calls, Others, Recordings};
 use super::store::RawStacks;
 use super::threads::{Registry, SignalChoice};
 
@@ -36,6 +39,7 @@ pub struct Sampler {
     raw: RawStacks,
     holding: naming::Holding,
     copies: unwinding::Copies,
+    witness_until: u64,
     has_early_yjit: bool,
     /// Its tables may be half changed, so no stack is stored again.
     has_panicked: bool,
@@ -60,6 +64,11 @@ impl Sampler {
 
     pub fn calls(&mut self) -> (&mut Calls, &mut Recordings) {
         (&mut self.calls, &mut self.recordings)
+    }
+
+    /// Every raw id must have a name.
+    pub fn others(&mut self, own: Actor, since: u64) -> Others {
+        self.calls.meanwhile().others(&self.raw, own, since)
     }
 
     pub fn raw(&mut self) -> (&mut RawStacks, &mut Recordings) {

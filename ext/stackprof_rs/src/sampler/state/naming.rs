@@ -123,6 +123,7 @@ impl Sampler {
         }
         self.threads.iter_mut().for_each(|thread| thread.forget_stacks());
         self.copies.cancel();
+        self.calls.meanwhile().forget_unsettled();
         self.raw = RawStacks::default();
         self.holding = Holding { since: clock::monotonic(), ..Holding::default() };
     }

@@ -42,6 +42,9 @@ impl Sampler {
         self.drain_feeds_of(slot, slot.scope(), Some(clock::monotonic()));
         if let Some(mut thread) = self.threads.remove(slot) {
             let clocks = thread.clocks(clock::monotonic());
+            if let Some(name) = thread.name() {
+                self.calls.meanwhile().note_ended(thread.tid(), name);
+            }
             self.recordings.all().for_each(|recording| recording.part(&thread, clocks));
         }
     }

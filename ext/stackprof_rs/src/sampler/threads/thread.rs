@@ -86,6 +86,11 @@ impl SampledThread {
         &mut self.feeds
     }
 
+    /// As far as the hooks, or else the last poll, can tell.
+    pub fn is_waiting(&self) -> bool {
+        self.was_waiting || self.slot.holds_gvl_since().is_none()
+    }
+
     pub fn is_parked(&self) -> bool {
         self.is_parked
     }

@@ -1,7 +1,7 @@
 //! One round of the worker, and how long it sleeps afterwards.
 //!
 //! 1. It empties the ring, and raises the rate of requests that are on their way to being slow.
-//! 2. It polls for waits that no hook reports.
+//! 2. It polls for waits that no hook reports, and gathers what slow calls will need to place the blame.
 //! 3. Now and then it does chores: the signal, the descriptors, and asking for frames to be named.
 //! 4. It unwinds native stacks.
 //!
@@ -67,6 +67,8 @@ impl Rounds {
             sampler = self.ask_for_sample(sampler, now);
         }
         sampler = self.poll(sampler, now);
+        sampler.call_witnesses(now);
+        sampler = read_baselines(sampler, now);
         if now >= self.chores_at && sampler.recordings().active().next().is_some() {
             self.chores_at = now + CHORES_NS;
             self.chores(&mut sampler, now);
@@ -181,6 +183,21 @@ fn polling_pause(period_ns: u64) -> u64 {
 fn varied(pause_ns: u64, now: u64) -> u64 {
     let pause_ns = pause_ns.min(LONGEST_ROUND_NS);
     pause_ns * 3 / 4 + pause_ns * (now % 997) / (2 * 997)
+}
+
+fn read_baselines(mut sampler: Locked, now: u64) -> Locked {
+    let calls = sampler.calls().0.without_baseline(now);
+    if calls.is_empty() {
+        return sampler;
+    }
+    let mut delays = Vec::new();
+    sampler = unlocked(sampler, || delays.extend(calls.iter().map(|(.., slot)| platform::run_delay_ns(slot.tid()))));
+    for ((scope, owner, _), delay) in calls.into_iter().zip(delays) {
+        if let Some((fiber, ns)) = sampler.calls().0.scope(scope).zip(delay) {
+            fiber.set_baseline(owner, ns, clock::monotonic());
+        }
+    }
+    sampler
 }
 
 fn read_preemption(mut sampler: Locked) -> Locked {

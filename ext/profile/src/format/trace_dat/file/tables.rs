@@ -4,7 +4,7 @@ use super::Plan;
 use super::output::{c_string, sized};
 use super::page::PAGE_BYTES;
 use crate::OrderedMap;
-use crate::format::wording::printable;
+use crate::wording::printable;
 
 const PAGE_HEADER: &str = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;
 \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;

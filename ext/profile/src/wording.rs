@@ -22,6 +22,16 @@ pub fn duration(ns: i128) -> String {
     }
 }
 
+/// The same with three digits or so, for a sentence.
+pub fn rounded(ns: i128) -> String {
+    const MS: i128 = 1_000_000;
+    if (100 * MS..999 * MS).contains(&ns) { format!("{} ms", (ns + MS / 2) / MS) } else { duration(ns) }
+}
+
+pub fn with_commas(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", with_commas(count / 1000), count % 1000) }
+}
+
 /// In the metric's unit.
 pub fn amount(metric: &Metric, value: i128) -> String {
     if let Some(each_ns) = metric.nanoseconds_each() {

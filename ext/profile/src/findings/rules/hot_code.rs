@@ -1,0 +1,31 @@
+//! CPU time that nothing more particular explains.
+
+use crate::OrderedMap;
+use crate::findings::case::{Case, Group};
+use crate::findings::{Finding, Kind};
+use crate::model::State;
+use crate::reading::Signs;
+
+const REMEDY: &str = "Do less work there or cache its result; the flame graph shows what takes the time inside it.";
+
+fn describe(case: &Case<'_>, group: &Group) -> Option<Finding> {
+    let callee = case.main_callee(group);
+    let what = callee.as_ref().map_or("running Ruby code".into(), |callee| format!("in {callee}"));
+    (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, &what, REMEDY))
+}
+
+pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
+    let lines = case.by_line(|it| {
+        matches!(it.state, State::Running | State::Native)
+            && !it.is_explained
+            && !it.reading.leaf.contains(Signs::SYNTHETIC)
+    });
+    // Lines that are too small by themselves may add up within a method.
+    let mut groups = OrderedMap::<_, Vec<Group>>::default();
+    for (index, line) in lines.into_iter().enumerate() {
+        let method = line.line.map(|frame| case.function(frame)).map(|function| (&function.name, &function.file));
+        groups.entry((method, case.is_notable(line.ns).then_some(index))).or_default().push(line);
+    }
+    let notable = groups.into_values().map(Group::joined).filter(|group| case.is_notable(group.ns));
+    notable.filter_map(|group| describe(case, &group)).collect()
+}
