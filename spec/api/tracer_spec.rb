@@ -148,6 +148,21 @@ RSpec.describe "Profiler.tracer", :in_folder, :ptrace do
     expect(File.read("/proc/thread-self/status")).to match(/^TracerPid:\s+0$/)
   end
 
+  it "names the app's innermost line beside a library's", :in_folder do
+    trace = Profiler.tracer(only: /mkdir/) { %w[a b].each { FileUtils.mkdir(_1) } }
+    here = "#{__FILE__}:#{__LINE__ - 1}"
+    expect(trace.summary(by: :line).first).to have_attributes(key: /fileutils.rb:\d+/, app_lines: { here => 2 })
+    expect(trace.summary(by: :line).to_s).to include("  2 from #{here}\n")
+    expect([trace.summary(by: :app_line).map(&:key), trace.map(&:app_line)]).to eq([[here], [here, here]])
+  end
+
+  it "bills YJIT's mprotect calls to no line", :yjit do
+    rows = answer_of(<<~RUBY, flags: %w[--yjit --yjit-call-threshold=1])
+      answer Profiler.tracer(only: "mprotect") { count_to(9) }.summary(by: :line).map(&:key)
+    RUBY
+    expect(rows).to eq(["(Ruby's JIT compiler)"])
+  end
+
   it "refuses bad arguments before the block runs", :untyped do
     { only: [:opn, [], 3, /nothing/, "%files"], threads: [:main], max_events: [0, 1.5], string_limit: [-1], olny: [1] }
       .each do |name, values|

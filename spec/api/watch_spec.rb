@@ -48,9 +48,9 @@ RSpec.describe "Profiler.watch" do
     Profiler.with_labels(tenant: "a\nb") { events.fetch }
     capture = captures.first
     expect(capture).to have_attributes(labels: { tenant: "a\nb" }, counters: nil, path: nil)
-    expect(capture.cause).to match(/\A\d+ ms blocked in EventLoop#fetch\z/)
-    expect(capture.to_s.lines).to start_with(
-      /\AEventLoop#fetch tenant=a\\nb took .*s: \d+ ms blocked/, /\A  blocked \d+ ms/,
+    expect(capture.cause).to match(%r{\A\d+ ms in sleep, from /app/defined.rb:9 in EventLoop#fetch\z})
+    expect(capture.to_s.lines.grep_v(/without a CPU/)).to start_with(
+      /\AEventLoop#fetch tenant=a\\nb took .*s: \d+ ms in sleep/, /\A    Remove the sleep/, /\A  blocked \d+ ms/,
       %r{ms  blocked   /app/defined.rb:9 in EventLoop#fetch > Kernel#sleep}
     )
     stored = parse(capture.profile.to_pprof)

@@ -17,7 +17,7 @@ RSpec.describe "stackprof-rs run --within", :in_folder, :any_ruby do
     outcome = run_within("--within", "EventLoop#handle_*", "--slower-than", "250ms", "-o", "slow.pb.gz")
     expect(outcome.status.exitstatus).to eq(3)
     expect(outcome.err.lines.grep(/\A(Event|next)/))
-      .to match([/\AEventLoop#handle_slow took .* blocked in EventLoop#handle_slow/, "next\n"] * 2)
+      .to match([/\AEventLoop#handle_slow took .* in sleep, from app.rb:3 in EventLoop#handle_slow/, "next\n"] * 2)
     profile = Profiler::Profile.read("slow.pb.gz")
     expect(seconds_of(profile, :wall, under: "handle_slow")).to be_within(5).percent_of(profile.total(:wall) / 1e9)
   end

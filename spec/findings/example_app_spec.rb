@@ -15,7 +15,6 @@ RSpec.describe "The first finding for each cause in the example app", :exhaustiv
   def try(action)
     capture = capture_of(action)
     fault = capture ? fault_in(capture.findings.first, action) : "it was not captured"
-    puts capture if ENV["SHOW"]
     fault && "#{action}: #{fault}\n#{capture}"
   end
 

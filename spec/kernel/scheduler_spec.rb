@@ -56,7 +56,7 @@ RSpec.describe "scheduler: true" do
       [capture.preempted, delay, capture.to_s]
     RUBY
     expect(preempted).to be_between(0.8 * delay, delay + 0.05)
-    expect(text).to match(/running.*; \d.* preempted\n.*\n  of which runnable without a CPU: /)
+    expect(text).to match(/ready to run but without a CPU.*\n  of which runnable without a CPU: /m)
   end
 
   it "follows threads that come and go, and only for the recordings that ask" do

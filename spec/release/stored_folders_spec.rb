@@ -36,6 +36,14 @@ RSpec.describe "Folders that the first release stored" do
                   have_attributes(kind: "controller", duration: 0.202151582))
   end
 
+  it "gives a request the findings that its data supports, and nil for what it lacks" do
+    capture = Profiler::Capture.new(read(request_id))
+    expect(capture).to have_attributes(
+      findings: [have_attributes(kind: :sleep, seconds: 0.199086002)], queued: nil, preempted: nil,
+      queries: include(have_attributes(sql: /FROM "orders"/, calls: 1, seconds: 0.000292276, file: nil, line: nil))
+    )
+  end
+
   it "opens a job as a Capture" do
     expect(Profiler::Capture.new(read(job_id)))
       .to have_attributes(name: "ReportJob", elapsed: 0.153277432, cause: include("150 ms", "ReportJob#perform"),

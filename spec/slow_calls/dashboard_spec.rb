@@ -10,7 +10,7 @@ RSpec.describe "The dashboard" do
     expect(get("/profiler").body).to include("Nothing has been slow")
     get("/checkout?sleep=0.15")
     page = get("/profiler/")
-    expect(page.body).to match(/\d+ ms blocked in .*wait_for_service/)
+    expect(page.body).to match(/\d+ ms in sleep, from .*wait_for_service/)
     expect(page["content-security-policy"]).to include("default-src 'none'")
 
     link = page.body[/href="([^"]*captures[^"]*)"/, 1].gsub("&#x2F;", "/")

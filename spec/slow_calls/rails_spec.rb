@@ -52,7 +52,8 @@ RSpec.describe "The gem in a Rails app", :in_folder do
     profile = stored.find { _1.metadata[:name] == "PagesController#show" }
     expect(profile.metadata).to include(status: 200, request_id: /\A\h{8}-/)
     expect(profile.spans.map { |span| [span.kind, span.attributes] }).to include(
-      ["sql", { name: "Secret Load", sql: "SELECT ? AS a" }], ["cache", { name: "cache_read", hit: "false" }],
+      ["sql", include(name: "Secret Load", sql: "SELECT ? AS a", file: "-e")],
+      ["cache", { name: "cache_read", hit: "false" }],
       ["view", { name: "inline template" }], ["controller", { name: "PagesController#show" }]
     )
     expect(Zlib.gunzip(profile.to_pprof)).not_to include("SECRET")
@@ -76,7 +77,7 @@ RSpec.describe "The gem in a Rails app", :in_folder do
       answer([get("/profiler").status, get("/profiler", **cookie).status, get("/page?profile=1", **cookie)["X-Profile-Url"]])
     RUBY
     expect(stored.map { _1.metadata[:name] }).to eq(%w[ReportJob PagesController#show])
-    expect(Profiler::Capture.new(stored.first).cause).to match(/ms blocked in ReportJob#perform/)
+    expect(Profiler::Capture.new(stored.first).cause).to match(/ms in sleep, from .* in ReportJob#perform/)
   end
 
   it "watches a class through autoloading and reloading" do

@@ -27,7 +27,7 @@ module DataServers
       create_cluster(folder)
       run_command("#{POSTGRESQL}/postgres", "-D", folder, "-k", folder, "-h", "", "-F", **as_owner) do |pid|
         eventually { system("#{POSTGRESQL}/pg_isready", "-q", "-h", folder, "-U", "spec", "-d", "postgres") }
-        yield "postgresql:///postgres?host=#{folder}&username=spec"
+        yield "postgresql://spec@#{folder.gsub("/", "%2F")}/postgres"
         Process.kill("INT", pid)
       end
     end

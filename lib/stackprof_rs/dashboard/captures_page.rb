@@ -7,6 +7,7 @@ module StackprofRs
     # The slow requests and jobs of all workers, newest first.
     class CapturesPage < Page
       TITLE = "Slow requests"
+      SHORTEST_QUEUE_NS = 20_000_000
 
       def initialize(base, summaries, settings)
         super(base)
@@ -31,7 +32,7 @@ module StackprofRs
 
       def asides(about)
         queued = about[:queued_ns]
-        [("after #{time(queued / 1e9)} in the queue" if queued.is_a?(Integer)),
+        [("after #{time(queued / 1e9)} in the queue" if queued.is_a?(Integer) && queued >= SHORTEST_QUEUE_NS),
          ("and streaming on" if about[:still_streaming])].compact
       end
 

@@ -15,6 +15,8 @@ use crate::{OrderedMap, task};
 pub const MS: u64 = 1_000_000;
 /// Less than this, or than a tenth of the whole, is not worth a finding.
 const LEAST_NS: u64 = 20 * MS;
+/// At a low rate, one tick can stand for a tenth of a request.
+const FEWEST_TICKS: i64 = 3;
 /// Some waiting for a CPU is usual. From this share of the whole on, it is a cause of its own.
 const STARVED_ONE_IN: u64 = 5;
 
@@ -97,6 +99,12 @@ impl<'a> Case<'a> {
 
     pub fn is_notable(&self, ns: u64) -> bool {
         ns >= LEAST_NS && ns >= self.total_ns / 10
+    }
+
+    /// The same, if enough samples say so.
+    pub fn is_notable_group(&self, group: &Group) -> bool {
+        let weight = |moment: &Moment| moment.samples.filter(|_| moment.state.is_on_cpu()).unwrap_or(FEWEST_TICKS);
+        self.is_notable(group.ns) && self.members(group).map(weight).fold(0, i64::saturating_add) >= FEWEST_TICKS
     }
 
     /// Most time first.

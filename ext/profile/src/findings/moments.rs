@@ -16,6 +16,8 @@ pub struct Moment {
     pub ns: u64,
     /// Of `ns`, the part on a CPU. It is all of it where the profile cannot tell.
     pub cpu_ns: u64,
+    /// How many samples it is, if the profile counts them.
+    pub samples: Option<i64>,
     /// `None` for a sum.
     pub time: Option<Range<u64>>,
     pub reading: Reading,
@@ -46,7 +48,7 @@ pub fn moments(profile: &Profile, readings: &[Reading]) -> Option<Vec<Moment>> {
     let timed = |metric: usize| Some((metric, u64::try_from(profile.metrics[metric].nanoseconds_each()?).ok()?));
     let (length, cpu) = (wall.or(cpu).and_then(timed).filter(|_| !profile.is_difference())?, cpu.and_then(timed));
     task::claim(size_of::<Moment>() * profile.samples.len());
-    let mut room_ns = LONGEST_NS;
+    let (samples, mut room_ns) = (profile.metric_index(Metric::SAMPLES), LONGEST_NS);
     let moments = profile.samples.iter().filter_map(|sample| {
         let read =
             |(metric, each): (usize, u64)| u64::try_from(sample.values[metric]).unwrap_or(0).saturating_mul(each);
@@ -57,6 +59,7 @@ pub fn moments(profile: &Profile, readings: &[Reading]) -> Option<Vec<Moment>> {
             state: sample.key.state.unwrap_or_else(|| likely_state(&reading, wall.is_some())),
             ns,
             cpu_ns: cpu.map_or(ns, read).min(ns),
+            samples: samples.map(|metric| sample.values[metric]),
             time: sample.time_ns.map(|end_ns| end_ns.saturating_sub(ns)..end_ns),
             reading,
             is_inferred: false,

@@ -10,6 +10,8 @@ use crate::model::{Frame, FrameId, Function, Metric, Origin, Profile, StackId, S
 use crate::reading::{Reading, readings};
 use crate::wording::{printable, rounded};
 
+/// Passing through a proxy takes a moment, with no queue at all.
+const SHORTEST_QUEUE_NS: u64 = 20_000_000;
 const LINES_SHOWN: usize = 6;
 /// A function with less of its state's time than this is not the whole cause.
 const MOST_OF_IT: f64 = 0.75;
@@ -130,7 +132,7 @@ impl Display for Report<'_> {
         let states = self.call.states();
         let total: i128 = states.iter().map(|&(_, ns)| ns).sum();
         write!(out, "{} took {}", printable(self.title), rounded(total))?;
-        if let Some(ns) = queued_ns(self.call.profile) {
+        if let Some(ns) = queued_ns(self.call.profile).filter(|&ns| ns >= SHORTEST_QUEUE_NS) {
             write!(out, " after {} in the queue", rounded(ns.into()))?;
         }
         if let Some(cause) = self.call.cause() {

@@ -42,11 +42,13 @@ bitflags::bitflags! {
         const LEASE = 1 << 24;
         const LOADS_RECORDS = 1 << 25;
         const BUILDS_RECORDS = 1 << 26;
+        /// A method in C that only computes.
+        const NEVER_BLOCKS = 1 << 27;
     }
 }
 
 /// Each entry is a whole name, or has a `*` for any text.
-const BY_NAME: [(Signs, &str); 19] = [
+const BY_NAME: [(Signs, &str); 20] = [
     (Signs::SERVING, "Rails::Engine#call Sinatra::*#call ActiveJob::*#perform_now"),
     (
         Signs::SCHEDULER_HOOK,
@@ -54,7 +56,8 @@ const BY_NAME: [(Signs, &str); 19] = [
     ),
     (
         Signs::LOADS_CODE,
-        "Kernel#require Kernel.require Kernel#require_relative Kernel#gem_original_require ActionView::Template#compile!",
+        "Kernel#require Kernel.require Object#require Kernel#require_relative Kernel#gem_original_require \
+         ActionView::Template#compile!",
     ),
     (Signs::SLEEP, "Kernel#sleep Kernel.sleep"),
     (Signs::LOCK, "*#synchronize *#mon_synchronize *#mon_enter Monitor#enter Thread::Mutex#lock Mutex#lock File#flock"),
@@ -85,6 +88,11 @@ const BY_NAME: [(Signs, &str); 19] = [
     (Signs::SELECT, "*.select *Selector*#select Kernel#select"),
     (Signs::LEASE, "*ConnectionPool#with* ActiveRecord::*#transaction Sequel::*ConnectionPool#hold"),
     (Signs::LOADS_RECORDS, "ActiveRecord::Relation#exec_queries ActiveRecord::Querying#find_by_sql"),
+    (
+        Signs::NEVER_BLOCKS,
+        "String#* Symbol#* Array#* Hash#* Integer#* Float#* Range#* Regexp#* Enumerable#* Module#* Class#new \
+         Kernel#loop Kernel#tap Kernel#dup Process.clock_gettime",
+    ),
 ];
 
 /// Each with its sign, and split at its stars.

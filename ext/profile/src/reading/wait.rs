@@ -40,11 +40,12 @@ const IN_ORDER: [(Wait, Signs, bool); 13] = [
 ];
 
 impl Reading {
-    /// `None` if the innermost frame is in Ruby, where a thread can wait only for its turn, or if there is no stack.
+    /// `None` if the innermost frame only computes, so that a thread can wait there only for its turn, or if there is no stack.
     pub fn wait(&self) -> Option<Wait> {
         let fits =
             |&(_, sign, on_leaf): &(Wait, Signs, bool)| if on_leaf { self.leaf } else { self.below }.contains(sign);
-        let can_block = self.leaf.contains(Signs::BUILT_IN) && !self.leaf.contains(Signs::SYNTHETIC);
+        let can_block =
+            self.leaf.contains(Signs::BUILT_IN) && !self.leaf.intersects(Signs::SYNTHETIC | Signs::NEVER_BLOCKS);
         can_block.then(|| IN_ORDER.into_iter().find(fits).map_or(Wait::Unknown, |(wait, ..)| wait))
     }
 }

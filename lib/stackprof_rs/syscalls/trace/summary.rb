@@ -16,7 +16,7 @@ module StackprofRs
 
       def initialize(native, by)
         unless %i[name line app_line].include?(by)
-          raise ArgumentError, "by must be :name, :line or :app_line, not #{by.inspect}"
+          raise ArgumentError, "by must be :app_line, :name or :line, not #{by.inspect}"
         end
 
         @by = by

@@ -15,6 +15,8 @@ use crate::task;
 
 /// How far apart two threads' samples can put one instant, where waits are found by polling.
 pub const SLACK_NS: u64 = 30 * MS;
+/// From a holder's last sample to the end of the wait: a period of the lowest rate, and on Ruby 3.1 a turn at the GVL.
+const LONGEST_HAND_OVER_NS: u64 = 200 * MS;
 /// Someone who was seen for less of the wait than this is not blamed for it.
 const LEAST_ONE_IN: u64 = 4;
 
@@ -90,20 +92,25 @@ impl Waiter {
     /// is only at work in that file.
     fn lock_holder(&self, glimpses: &[Glimpse]) -> Option<(Culprit, HashSet<Actor>)> {
         let (file, is_the_apps) = self.sight.wanted_lock()?;
-        // Whoever slept on past the end of the last wait had some other lock.
         let end_ns = self.times.extent()?.end;
-        let slept_on = |it: &&Glimpse| {
-            it.time.start < end_ns.saturating_sub(SLACK_NS) && it.time.end.saturating_sub(SLACK_NS) > end_ns
-        };
-        let innocent: HashSet<Actor> = glimpses.iter().filter(slept_on).map(|glimpse| glimpse.actor).collect();
         let clues: [&dyn Fn(&Sight) -> bool; 3] = [
             &|sight| sight.held_locks().iter().any(|held| held.0 == *file),
             &|sight| *is_the_apps && sight.held_locks().iter().any(|held| held.1),
             &|sight| sight.wait != Some(Wait::Lock) && sight.place.as_ref().is_some_and(|place| place.file == *file),
         ];
-        clues
-            .iter()
-            .find_map(|clue| self.prime_suspect(glimpses, |it| clue(&it.sight) && !innocent.contains(&it.actor)))
+        clues.iter().find_map(|clue| {
+            let fitting = || glimpses.iter().filter(|it| it.actor != self.actor && clue(&it.sight));
+            // Whoever slept on past the end of the wait had some other lock, and somebody must have let go just then.
+            let slept_on = |it: &&Glimpse| {
+                !it.state.is_on_cpu() && it.time.start < end_ns.saturating_sub(SLACK_NS) && it.time.end > end_ns
+            };
+            let innocent: HashSet<Actor> = fitting().filter(slept_on).map(|glimpse| glimpse.actor).collect();
+            let lets_go =
+                |it: &Glimpse| it.time.end.abs_diff(end_ns) <= LONGEST_HAND_OVER_NS && !innocent.contains(&it.actor);
+            fitting()
+                .any(lets_go)
+                .then(|| self.prime_suspect(glimpses, |it| clue(&it.sight) && !innocent.contains(&it.actor)))?
+        })
     }
 
     fn pool_holder(&self, glimpses: &[Glimpse], pools: &[PoolOwners]) -> Holder {

@@ -12,8 +12,8 @@ use super::holders::SLACK_NS;
 use crate::findings::case::MS;
 use crate::findings::intervals::Intervals;
 use crate::findings::moments::Moment;
-use crate::model::{State, ThreadId};
-use crate::reading::Wait;
+use crate::model::{SampleKey, State, ThreadId};
+use crate::reading::{Signs, Wait};
 
 /// Work that runs for this long holds others up. A shorter request would have let them in when it ended.
 const LONG_RUN_NS: u64 = 40 * MS;
@@ -23,7 +23,8 @@ const MOST_TURNS_AHEAD: u64 = 4;
 
 /// Where Ruby reports waits for the GVL, any thread that was held up has some.
 pub fn may_hide_gvl_waits(moments: &[Moment]) -> bool {
-    moments.iter().all(|it| it.state != State::GvlWait) && moments.iter().any(|it| it.state == State::Blocked)
+    moments.iter().all(|it| it.state != State::GvlWait && it.key.state.is_some())
+        && moments.iter().any(|it| it.state == State::Blocked)
 }
 
 /// The glimpses of each key that ran for long.
@@ -44,28 +45,37 @@ pub fn infer(
     actor_of: impl Fn(ThreadId) -> Actor,
     glimpses: &[Glimpse],
 ) -> Vec<(ThreadId, Range<u64>)> {
+    let blocked = moments.iter().filter(|moment| moment.state == State::Blocked);
+    let (in_fibers, in_threads): (Vec<_>, Vec<_>) = blocked.partition(|moment| moment.reading.is_in_scheduler);
+    let mut turns = if may_hide_gvl_waits(moments) { waits_for_gvl(&in_threads, glimpses) } else { Vec::new() };
+    let mut stretches = HashMap::default();
+    turns.extend(in_fibers.into_iter().filter_map(|Moment { key, time, .. }| {
+        let stretches =
+            stretches.entry(key.thread).or_insert_with(|| unyielding_stretches(actor_of(key.thread), glimpses));
+        Some((key.thread, wait_for_thread(time.as_ref()?, stretches)?))
+    }));
+    turns
+}
+
+/// A thread wakes for an instant when it becomes ready, so polls give its wait for the GVL a sample of its own. That
+/// lasts about a turn for each thread ahead of it.
+fn waits_for_gvl(blocked: &[&Moment], glimpses: &[Glimpse]) -> Vec<(ThreadId, Range<u64>)> {
     let with_gvl = glimpses.iter().filter(|it| matches!(it.state, State::Running | State::Gc));
-    let hogs: Vec<_> =
-        if may_hide_gvl_waits(moments) { long_runs(with_gvl, |it| it.actor).collect() } else { Vec::new() };
     // A tick stands for CPU time, and on a busy machine that leaves gaps between them.
-    let padded = |it: &&Glimpse| it.time.start.saturating_sub(it.time.end - it.time.start)..it.time.end;
-    let hogged: Intervals = hogs.iter().flatten().map(padded).collect();
-    let mut stretches = None;
-    let turn = |moment: &Moment| {
-        let (time, thread) = (moment.time.clone().filter(|_| moment.state == State::Blocked)?, moment.key.thread);
-        if moment.reading.is_in_scheduler {
-            let stretches = stretches.get_or_insert_with(|| unyielding_stretches(actor_of(thread), glimpses));
-            return wait_for_thread(&time, stretches).map(|time| (thread, time));
-        }
-        let longest_ns = match moment.wait() {
-            Some(Wait::Lock | Wait::Pool | Wait::Thread) => return None,
-            None => u64::MAX,
-            Some(Wait::File | Wait::Io | Wait::Unknown) => TURN_NS * MOST_TURNS_AHEAD.min(hogs.len() as u64),
-            Some(_) => TURN_NS,
-        };
-        (moment.ns <= longest_ns && hogged.overlap(&time) > moment.ns / 2).then_some((thread, time))
+    let padded = |it: &Glimpse| it.time.start.saturating_sub(it.time.end - it.time.start)..it.time.end;
+    let hogged: Intervals = long_runs(with_gvl, |it| it.actor).flatten().map(padded).collect();
+    let is_hogged = |moment: &Moment, turns: u64| {
+        moment.ns <= turns * TURN_NS && moment.time.as_ref().is_some_and(|time| hogged.overlap(time) > moment.ns / 2)
     };
-    moments.iter().filter_map(turn).collect()
+    let mut short_waits = HashMap::<SampleKey, u64>::default();
+    blocked.iter().filter(|it| is_hogged(it, 1)).for_each(|it| *short_waits.entry(it.key).or_default() += it.ns);
+    let is_turn = |moment: &&&Moment| match moment.wait() {
+        Some(Wait::Lock | Wait::Pool | Wait::Thread) => false,
+        None => moment.reading.last.is_some() && !moment.reading.leaf.contains(Signs::SYNTHETIC),
+        // A longer wait counts only where at least as much time went in single turns.
+        Some(_) => is_hogged(moment, MOST_TURNS_AHEAD) && short_waits.get(&moment.key) >= Some(&moment.ns),
+    };
+    blocked.iter().filter(is_turn).filter_map(|moment| Some((moment.key.thread, moment.time.clone()?))).collect()
 }
 
 /// When other fibers had the thread for long without yielding, in order.

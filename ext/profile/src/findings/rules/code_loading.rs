@@ -14,7 +14,7 @@ pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
         moment.reading.is_loading_code && is_work
     };
     let group = Group::joined(case.by_line(counts));
-    if !case.is_notable(group.ns) {
+    if !case.is_notable_group(&group) {
         return Vec::new();
     }
     case.explain(&group);

@@ -13,7 +13,7 @@ const REMEDY: &str =
 
 pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
     let all = Group::joined(case.by_line(|moment| moment.state == State::Gc));
-    if !case.is_notable(all.ns) {
+    if !case.is_notable_group(&all) {
         return Vec::new();
     }
     let method = |line| Some(case.function(line)).map(|function| (&function.name, &function.file));
@@ -29,7 +29,7 @@ pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
     };
     let place = case.place(all.line).filter(|_| own_ns >= all.ns / 2);
     what += &case.in_words(", mostly set off by", place.as_ref());
-    if place.is_some() && rest.ns > 0 && own_ns >= (own_ns + rest.ns) / 100 * ALLOCATING_PERCENT {
+    if place.is_some() && case.is_notable(rest.ns) && own_ns >= (own_ns + rest.ns) / 100 * ALLOCATING_PERCENT {
         what += &format!(", which ran for {} more", rounded(rest.ns.into()));
         case.explain(&rest);
     }

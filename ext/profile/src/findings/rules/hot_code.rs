@@ -26,6 +26,6 @@ pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
         let method = line.line.map(|frame| case.function(frame)).map(|function| (&function.name, &function.file));
         groups.entry((method, case.is_notable(line.ns).then_some(index))).or_default().push(line);
     }
-    let notable = groups.into_values().map(Group::joined).filter(|group| case.is_notable(group.ns));
+    let notable = groups.into_values().map(Group::joined).filter(|group| case.is_notable_group(group));
     notable.filter_map(|group| describe(case, &group)).collect()
 }

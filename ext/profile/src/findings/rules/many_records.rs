@@ -13,7 +13,7 @@ const REMEDY: &str = "Load fewer with a limit or pages, or skip the objects: use
 pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
     let signs = Signs::LOADS_RECORDS | Signs::BUILDS_RECORDS;
     let lines = case.by_line(|it| is_own_work(it) && !it.is_explained && it.reading.below.intersects(signs));
-    let notable = lines.into_iter().filter(|group| case.is_notable(group.ns));
+    let notable = lines.into_iter().filter(|group| case.is_notable_group(group));
     let found: Vec<_> = notable.filter_map(|group| Some((examine(case, &group)?, group))).collect();
     found.iter().for_each(|(_, group)| case.explain(group));
     found.into_iter().map(|(finding, _)| finding).collect()

@@ -54,7 +54,7 @@ fn examine(case: &mut Case<'_>, thread: ThreadId, name: &str, spans: &[&Span]) -
     let place = case.place(line);
     let is_under = |it: &Moment| is_during(it) || place.as_ref().is_some_and(|place| case.is_at(it, place));
     let mut group = Group { line, is_spread: false, ..Group::joined(case.by_line(|it| counts(it) && is_under(it))) };
-    if !case.is_notable(group.ns) || group.ns / spans.len() as u64 > LONGEST_EACH_NS {
+    if !case.is_notable_group(&group) || group.ns / spans.len() as u64 > LONGEST_EACH_NS {
         return None;
     }
     let (shown, count) = (name.rsplit_once("/views/").map_or(name, |(_, rest)| rest), spans.len() as u64);
