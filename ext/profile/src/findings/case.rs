@@ -66,8 +66,8 @@ impl<'a> Case<'a> {
     pub fn open(profile: &'a Profile, base_folder: Option<&'a str>) -> Option<Self> {
         let mut moments = moments(profile, &readings(profile, Function::origin))?;
         let (queries, witnesses) = (queries::grouped(profile, &moments), Witnesses::of(profile, &moments));
-        idle::leave_out(profile, &mut moments);
         witnesses.separate_waits_for_a_turn(&mut moments);
+        idle::leave_out(profile, &mut moments);
         let total_ns = moments.iter().map(|moment| moment.ns).sum();
         let mut case = Self { profile, moments, queries, witnesses, starvation: None, total_ns, base_folder };
         case.take_out_starvation();
@@ -114,7 +114,8 @@ impl<'a> Case<'a> {
         for (index, moment) in self.moments.iter().enumerate().filter(|(_, moment)| counts(moment)) {
             // A block and its method are two functions, and can share a line.
             let line = moment.reading.line;
-            let key = line.map(|frame| (&self.function(frame).file, self.profile.stacks.frame(frame).line));
+            let key =
+                line.map(|id| (&self.function(id).file, self.profile.stacks.frame(id).line.or(self.function(id).line)));
             let group = groups.entry(key).or_insert_with(|| Group { line, ..Group::default() });
             group.ns += moment.ns;
             group.members.push(index);
@@ -149,9 +150,11 @@ impl<'a> Case<'a> {
     }
 
     pub fn is_at(&self, moment: &Moment, place: &Place) -> bool {
-        moment.reading.line.is_some_and(|frame| {
-            self.profile.stacks.frame(frame).line == place.line
-                && self.function(frame).file.as_ref() == Some(&place.file)
+        moment.reading.line.is_some_and(|id| {
+            let (line, function) = (self.profile.stacks.frame(id).line, self.function(id));
+            // Where YJIT hides lines, a query's call site has only its file.
+            (place.line.is_none() || line.or(function.line) == place.line)
+                && function.file.as_ref() == Some(&place.file)
         })
     }
 

@@ -48,16 +48,20 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub file: String,
-    /// The YJIT of Ruby 3.1 and 3.2 hides lines.
     pub line: Option<u32>,
     /// `None` for a template, a block outside any method, and a query's call site.
     pub method: Option<String>,
 }
 
 impl Place {
+    /// Where YJIT hides the line, it is the one on which the method begins.
     pub fn of(function: &Function, line: Option<u32>) -> Option<Self> {
         let is_method = function.template().is_none() && !function.name.ends_with('>');
-        Some(Self { file: function.file.clone()?, line, method: is_method.then(|| function.name.clone()) })
+        Some(Self {
+            file: function.file.clone()?,
+            line: line.or(function.line),
+            method: is_method.then(|| function.name.clone()),
+        })
     }
 
     /// `app/models/work.rb:15 in Work.valid?`

@@ -14,7 +14,7 @@ mod wait;
 pub use signs::Signs;
 pub use wait::Wait;
 
-use crate::model::{FrameId, Function, Origin, Profile};
+use crate::model::{Frame, FrameId, Function, FunctionId, Origin, Profile};
 use crate::task;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,12 +33,14 @@ pub struct Reading {
     pub is_loading_code: bool,
     pub is_in_scheduler: bool,
     is_in_profiler: bool,
+    /// Of the line.
+    function: FunctionId,
 }
 
 impl Reading {
-    /// The reading once this stack has called `frame`. `None` is for a native frame under Ruby's.
+    /// The reading once this stack has called `frame`, which goes by `id`. `None` is for a native frame under Ruby's.
     #[must_use]
-    pub fn then(self, frame: FrameId, signs: Option<Signs>) -> Self {
+    pub fn then(self, id: FrameId, frame: Frame, signs: Option<Signs>) -> Self {
         let Some(signs) = signs.filter(|_| !self.is_in_scheduler) else { return self };
         // A scheduler may be the app's own code, but the line to blame is the one that it was called for.
         if signs.contains(Signs::SCHEDULER_HOOK) && self.leaf.contains(Signs::BUILT_IN) {
@@ -47,11 +49,15 @@ impl Reading {
         // What is around the profiler's outermost frame is a server's, and explains nothing.
         let is_entry = signs.contains(Signs::PROFILER) && !self.is_in_profiler;
         let outer = if is_entry { Self { is_in_profiler: true, ..Self::default() } } else { self };
-        let mut next = Self { last: Some(frame), leaf: signs, below: outer.below | signs, ..outer };
+        let mut next = Self { last: Some(id), leaf: signs, below: outer.below | signs, ..outer };
         if signs.contains(Signs::APP) {
-            (next.line, next.callee, next.below) = (Some(frame), None, Signs::empty());
+            // YJIT does not know the line of the frame that is running. For a block, the line that holds it will do.
+            if frame.line.is_some() || outer.line.is_none() || outer.function != frame.function {
+                (next.line, next.function) = (Some(id), frame.function);
+            }
+            (next.callee, next.below) = (None, Signs::empty());
         } else if !signs.intersects(Signs::BUILT_IN | Signs::PROFILER) {
-            next.callee = outer.callee.or(Some(frame));
+            next.callee = outer.callee.or(Some(id));
         }
         let is_app_method = signs.contains(Signs::APP) && !signs.contains(Signs::TOP_LEVEL);
         next.is_working |= is_app_method;
@@ -78,8 +84,9 @@ pub fn readings<'a>(profile: &'a Profile, origin: impl Fn(&'a Function) -> Origi
     task::claim(size_of::<Reading>() * stacks.node_count());
     let mut readings = Vec::with_capacity(stacks.node_count() + 1);
     readings.push(Reading::default());
-    for (caller, frame) in stacks.nodes() {
-        readings.push(readings[caller.0 as usize].then(frame, signs[stacks.frame(frame).function as usize]));
+    for (caller, id) in stacks.nodes() {
+        let frame = stacks.frame(id);
+        readings.push(readings[caller.0 as usize].then(id, frame, signs[frame.function as usize]));
     }
     readings
 }

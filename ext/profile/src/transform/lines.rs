@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 
 use super::top::values_by_stack;
 use crate::OrderedMap;
-use crate::model::{Frame, FrameId, Function, FunctionId, Profile, StackId};
+use crate::model::{Frame, Function, FunctionId, Profile, StackId};
 use crate::reading::readings;
 
 /// The app's lines, each with its own value and that of the gems and core methods that it calls. Greatest first.
 pub fn app_lines(profile: &Profile, metric: usize) -> Vec<(Frame, i128)> {
     let stacks = &profile.stacks;
-    let has_line = |&frame: &FrameId| stacks.frame(frame).line.is_some();
-    let innermost = readings(profile, Function::origin).into_iter().map(|reading| reading.line.filter(has_line));
+    let innermost = readings(profile, Function::origin).into_iter().map(|reading| reading.line);
     let mut sums = OrderedMap::<Frame, i128>::default();
     for (frame, value) in innermost.zip(values_by_stack(profile, metric)) {
         if let Some(frame) = frame {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::findings::Place;
-use crate::model::{Function, Metric, Origin, Profile, Sample, StackId, State, ThreadId};
+use crate::model::{Frame, FrameId, Function, FunctionId, Metric, Origin, Profile, Sample, StackId, State, ThreadId};
 use crate::reading::{Reading, Signs, Wait, signs_of};
 use crate::recorder::ENDPOINT_LABEL;
 use crate::task;
@@ -52,11 +52,18 @@ pub struct Sight {
 }
 
 impl Sight {
-    /// `frames` is root first, each with its line and what `signs_of` says of it.
-    pub fn of(frames: &[(&Function, Option<u32>, Option<Signs>)]) -> Self {
+    /// `frames` is leaf first. `signs` remembers what each function says.
+    pub fn of<'a>(
+        frames: impl Iterator<Item = Frame>,
+        function_of: impl Fn(FunctionId) -> &'a Function,
+        signs: &mut HashMap<FunctionId, Option<Signs>>,
+    ) -> Self {
+        let frames: Vec<Frame> = frames.collect();
         let (mut sight, mut reading, mut caller) = (Self::default(), Reading::default(), None::<&Function>);
-        for (index, &(function, _, signs)) in (0..).zip(frames) {
-            reading = reading.then(index, signs);
+        for (index, &frame) in frames.iter().enumerate().rev() {
+            let (index, function) = (index as FrameId, function_of(frame.function));
+            let signs = *signs.entry(frame.function).or_insert_with(|| signs_of(function, function.origin()));
+            reading = reading.then(index, frame, signs);
             if reading.last != Some(index) {
                 continue;
             }
@@ -68,22 +75,17 @@ impl Sight {
             }
         }
         let line = reading.line.map(|index| frames[index as usize]);
-        sight.place = line.and_then(|(function, line, _)| Place::of(function, line));
+        sight.place = line.and_then(|frame| Place::of(function_of(frame.function), frame.line));
         Self { wait: reading.wait(), is_event_loop: reading.leaf.contains(Signs::SELECT), ..sight }
     }
 
-    pub(super) fn in_profile(profile: &Profile, stack: StackId, known: &mut HashMap<u32, Option<Signs>>) -> Self {
-        let frames = profile.stacks.walk(stack).map(|frame| profile.stacks.frame(frame)).map(|frame| {
-            let function = &profile.stacks.functions()[frame.function as usize];
-            (
-                function,
-                frame.line,
-                *known.entry(frame.function).or_insert_with(|| signs_of(function, function.origin())),
-            )
-        });
-        let mut frames: Vec<_> = frames.collect();
-        frames.reverse();
-        Self::of(&frames)
+    pub(super) fn in_profile(
+        profile: &Profile,
+        stack: StackId,
+        signs: &mut HashMap<FunctionId, Option<Signs>>,
+    ) -> Self {
+        let stacks = &profile.stacks;
+        Self::of(stacks.walk(stack).map(|id| stacks.frame(id)), |id| &stacks.functions()[id as usize], signs)
     }
 
     pub(super) fn wanted_lock(&self) -> Option<&(String, bool)> {

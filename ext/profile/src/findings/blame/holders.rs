@@ -43,6 +43,11 @@ fn owns(owner: &Actor, actor: &Actor) -> bool {
     }
 }
 
+fn class_of(sight: &Sight) -> Option<&str> {
+    let (class, _) = sight.place.as_ref()?.method.as_ref()?.split_once(['#', '.'])?;
+    (class != "Object").then_some(class)
+}
+
 impl Waiter {
     pub fn new(profile: &Profile, actor: Actor, waits: &[&Moment]) -> Self {
         let longest = waits.iter().max_by_key(|moment| moment.ns);
@@ -89,14 +94,16 @@ impl Waiter {
     }
 
     /// The holder has `synchronize` on its stack, most likely called from the same file. With `lock` and `unlock`, it
-    /// is only at work in that file.
+    /// is only at work in the same class.
     fn lock_holder(&self, glimpses: &[Glimpse]) -> Option<(Culprit, HashSet<Actor>)> {
         let (file, is_the_apps) = self.sight.wanted_lock()?;
         let end_ns = self.times.extent()?.end;
         let clues: [&dyn Fn(&Sight) -> bool; 3] = [
             &|sight| sight.held_locks().iter().any(|held| held.0 == *file),
             &|sight| *is_the_apps && sight.held_locks().iter().any(|held| held.1),
-            &|sight| sight.wait != Some(Wait::Lock) && sight.place.as_ref().is_some_and(|place| place.file == *file),
+            &|sight| {
+                sight.wait != Some(Wait::Lock) && class_of(sight).is_some_and(|it| Some(it) == class_of(&self.sight))
+            },
         ];
         clues.iter().find_map(|clue| {
             let fitting = || glimpses.iter().filter(|it| it.actor != self.actor && clue(&it.sight));

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stackprof_profile::findings::blame::{self, Actor, Glimpse, PoolOwners, Sight};
 use stackprof_profile::model::{LabelSetId, Profile, StackId, State, Thread};
-use stackprof_profile::reading::signs_of;
 use stackprof_profile::recorder::{ENDPOINT_LABEL, Source};
 
 use crate::platform::Tid;
@@ -118,17 +117,8 @@ impl Meanwhile {
 fn name<'a>(entries: impl Iterator<Item = &'a mut Entry>, raw: &RawStacks) {
     let (mut sights, mut endpoints, mut signs) = (HashMap::default(), HashMap::default(), HashMap::default());
     let mut sight_of = |stack: StackId| {
-        let frames = std::iter::successors(raw.pop(stack), |&(caller, _)| raw.pop(caller)).map(|(_, frame)| {
-            let function = raw.function(frame.function);
-            (
-                function,
-                frame.line,
-                *signs.entry(frame.function).or_insert_with(|| signs_of(function, function.origin())),
-            )
-        });
-        let mut frames: Vec<_> = frames.collect();
-        frames.reverse();
-        Arc::new(Sight::of(&frames))
+        let frames = std::iter::successors(raw.pop(stack), |&(caller, _)| raw.pop(caller)).map(|(_, frame)| frame);
+        Arc::new(Sight::of(frames, |id| raw.function(id), &mut signs))
     };
     let endpoint_of = |labels| raw.labels(labels).iter().find(|it| it.0 == ENDPOINT_LABEL).map(|it| Arc::from(&*it.1));
     for entry in entries {
