@@ -45,6 +45,16 @@ RSpec.describe "Queries", :in_folder do
     )
   end
 
+  it "are counted rightly beside any number of cached ones, and as a lower bound past their own limit" do
+    few, many = [100, 25_010].map { |count| findings_of(diagnosed(<<~RUBY)).find { _1.kind == :n_plus_one } }
+      %w[logger active_support active_support/notifications].each { require _1 }
+      def query(**more) = ActiveSupport::Notifications.instrument("sql.active_record", sql: "SELECT a FROM b", **more) { 1 }
+      watched(slower_than: 0) { 10_050.times { query(cached: true) }; #{count}.times { query } }
+    RUBY
+    expect(few).to have_attributes(count: 100, summary: / in 100 repeats of .* and more from the query cache, from/)
+    expect(many.summary).to match(/ in at least 25,00\d repeats/)
+  end
+
   it "are no N+1 in batches, from the query cache, or as different lookups on one model" do
     innocent = [
       "Post.find_each(batch_size: 3) { 1 }", "Post.includes(:comments).find_each(batch_size: 3) { _1.comments.size }",

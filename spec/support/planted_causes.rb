@@ -14,7 +14,7 @@ module PlantedCauses
   TRUTHS = {
     "n_plus_one" => [:n_plus_one, %w[views/causes/n_plus_one.html.erb customer.orders], /4,000 repeats of SELECT … FROM orders/],
     "slow_query" => [:slow_query, %w[models/order.rb JOIN], /in one query, SELECT COUNT/],
-    "many_records" => [:many_records, [CONTROLLER, "Order.all"], /150,000 Order records/],
+    "many_records" => [:many_records, [CONTROLLER, "Order.all"], /300,000 Order records/],
     "partials" => [:partials, %w[views/causes/partials.html.erb render], %r{causes/_row.html.erb 3,000 times}],
     "http" => [:http, %w[models/rates.rb Net::HTTP], /HTTP call/],
     "redis" => [:io_wait, [CONTROLLER, "blpop"], /Redis/],

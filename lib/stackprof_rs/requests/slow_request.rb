@@ -36,7 +36,7 @@ module StackprofRs
       def metadata
         { name: @facts[:endpoint], **request, **@unit.details, **{ error: @facts[:error]&.name }.compact,
           still_streaming: @facts[:still_streaming] || nil, counters: @counters.to_h,
-          spans_dropped: @facts[:spans_dropped].nonzero?, queued_ns: @facts[:queued_ns],
+          **Spans.losses(*@facts[:dropped]), queued_ns: @facts[:queued_ns],
           small_database: @development || nil }
       end
 

@@ -6,6 +6,9 @@ module StackprofRs
   module Requests
     # Turns a slow call's ActiveSupport events, which the extension has only noted, into the spans of its capture.
     class Spans
+      # For a capture's metadata.
+      def self.losses(spans, queries) = spans.zero? ? {} : { spans_dropped: spans, queries_dropped: queries }
+
       # Each event is a kind, a start, an end, a name, a detail, an adapter, a file, a line and a count of rows. The
       # detail is SQL with its values still in, a cache's hit or an action. The rest are a query's, whose adapter is the
       # class of its connection.
@@ -16,7 +19,7 @@ module StackprofRs
 
       def to_a
         @events.map do |(kind, start_ns, finish_ns, *details)|
-          [kind == :async_sql ? "sql" : kind.name, start_ns, finish_ns, Text.pairs(attributes(kind, *details)).compact]
+          [kind.end_with?("sql") ? "sql" : kind.name, start_ns, finish_ns, Text.pairs(attributes(kind, *details)).compact]
         end
       end
 
@@ -27,13 +30,13 @@ module StackprofRs
         when :view then { name: relative(name) }
         when :cache then { name: name[/\w+/], hit: detail }
         when :controller then { name: "#{Text.of(name)}##{Text.of(detail)}" }
-        else { name: query_name(name), **query(detail, *of_query), async: (true if kind == :async_sql) }
+        else { name: query_name(kind, name), **query(detail, *of_query), async: (true if kind == :async_sql) }
         end
       end
 
       def query(sql, adapter, file, line, rows) = { sql: @scrubbed[[sql, adapter]], file:, line:, rows: }
 
-      def query_name(name) = name == true ? "CACHE" : name || "SQL"
+      def query_name(kind, name) = kind == :cached_sql ? "CACHE" : name || "SQL"
 
       def relative(path) = defined?(::Rails.root) ? path&.to_s&.delete_prefix("#{::Rails.root}/") : path
     end

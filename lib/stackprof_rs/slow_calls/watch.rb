@@ -115,7 +115,7 @@ module StackprofRs
 
     def capture(call, name, labels, counters)
       events, dropped = call.events
-      metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h, spans_dropped: dropped.nonzero? }
+      metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h, **Requests::Spans.losses(*dropped) }
       spans = Requests::Spans.new(events).to_a
       Capture.new(Watcher.profile(call, Watcher.thread_names(Thread.current), labels, spans, metadata), labels:, counters:)
     end

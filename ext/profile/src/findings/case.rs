@@ -194,6 +194,11 @@ impl<'a> Case<'a> {
     pub fn at_least(&self) -> &'static str {
         if self.profile.metadata.contains_key("spans_dropped") { "at least " } else { "" }
     }
+
+    /// The same for queries, which may be all there even so.
+    pub fn at_least_for_queries(&self) -> &'static str {
+        if self.profile.metadata.get("queries_dropped").is_some_and(|count| count == 0) { "" } else { self.at_least() }
+    }
 }
 
 /// Whether the time is the doing of the line that it fell on, through its own code or its queries.

@@ -10,10 +10,16 @@ use crate::recorder::ENDPOINT_LABEL;
 /// By thread: whether it was blocked in one place for nearly all of the profile, while some other was not.
 fn parked_threads(profile: &Profile, moments: &[Moment]) -> Vec<bool> {
     let (mut lives, mut longest_waits) = (vec![0; profile.threads.len()], vec![0; profile.threads.len()]);
+    let mut seen = lives.clone();
     let mut waits = HashMap::<(ThreadId, StackId), u64>::default();
     for moment in moments {
         let thread = moment.key.thread as usize;
         lives[thread] += moment.ns;
+        // Waiting for its turn says nothing of whether it had work to do.
+        if moment.state == State::GvlWait || (moment.state == State::Blocked && moment.wait().is_none()) {
+            continue;
+        }
+        seen[thread] += moment.ns;
         if moment.state == State::Blocked {
             let wait_ns = waits.entry((moment.key.thread, moment.key.stack)).or_default();
             *wait_ns += moment.ns;
@@ -21,8 +27,9 @@ fn parked_threads(profile: &Profile, moments: &[Moment]) -> Vec<bool> {
         }
     }
     let longest_life = lives.iter().copied().max().unwrap_or(0);
-    let is_parked = |(&life, wait): (&u64, u64)| life >= longest_life / 5 * 4 && wait >= life / 20 * 19;
-    let parked: Vec<bool> = lives.iter().zip(longest_waits).map(is_parked).collect();
+    let is_parked =
+        |thread: usize| lives[thread] >= longest_life / 5 * 4 && longest_waits[thread] >= seen[thread] / 20 * 19;
+    let parked: Vec<bool> = (0..lives.len()).map(is_parked).collect();
     let any_works = parked.contains(&false);
     parked.into_iter().map(|is_parked| is_parked && any_works).collect()
 }

@@ -35,6 +35,8 @@ pub struct Query<'a> {
     pub ns: u64,
     /// `None` unless every call's is known.
     pub rows: Option<u64>,
+    /// How often the query cache answered its statement, from any line.
+    pub(super) cached: u64,
     pub(super) calls: Vec<Call>,
 }
 
@@ -57,11 +59,11 @@ pub fn queries(profile: &Profile) -> Vec<Query<'_>> {
 type Site<'a> = Option<(&'a str, Option<u32>)>;
 
 pub(super) fn grouped<'a>(profile: &'a Profile, moments: &[Moment]) -> Vec<Query<'a>> {
-    let is_query = |span: &&Span| span.kind == SQL_SPAN && profile.caption_of(span) != CACHED;
-    let mut spans: Vec<&Span> = profile.spans.iter().filter(is_query).collect();
+    let mut spans: Vec<&Span> = profile.spans.iter().filter(|span| span.kind == SQL_SPAN).collect();
     spans.sort_by_key(|span| Reverse(span.start_ns));
     let (mut statements, mut known) = (Interner::default(), HashMap::<LabelSetId, usize>::default());
     let mut next_sites = HashMap::<(ThreadId, usize), Site<'_>>::default();
+    let mut cached = HashMap::<usize, u64>::default();
     let mut groups = OrderedMap::<(usize, Site<'_>), Query<'_>>::default();
     for span in spans {
         let attribute = |name| profile.attribute_of(span, name);
@@ -70,6 +72,10 @@ pub(super) fn grouped<'a>(profile: &'a Profile, moments: &[Moment]) -> Vec<Query
             task::claim(3 * sql.len());
             statements.insert_full(statement::normalized(sql)).0
         });
+        if profile.caption_of(span) == CACHED {
+            *cached.entry(statement).or_default() += 1;
+            continue;
+        }
         // A request's first queries have no call sites, so each takes that of the next one with its statement.
         let next_site = next_sites.entry((span.thread, statement)).or_default();
         *next_site =
@@ -81,6 +87,7 @@ pub(super) fn grouped<'a>(profile: &'a Profile, moments: &[Moment]) -> Vec<Query
             is_place_guessed: false,
             ns: 0,
             rows: Some(0),
+            cached: 0,
             calls: Vec::new(),
         });
         task::claim(2 * size_of::<Call>());
@@ -89,8 +96,11 @@ pub(super) fn grouped<'a>(profile: &'a Profile, moments: &[Moment]) -> Vec<Query
         let time = span.start_ns..span.start_ns.saturating_add(span.duration_ns);
         query.calls.push(Call { thread: span.thread, time, is_async: attribute("async").is_some() });
     }
+    for ((statement, _), query) in &mut groups {
+        query.cached = cached.get(statement).copied().unwrap_or(0);
+        query.calls.reverse();
+    }
     let mut queries: Vec<Query<'_>> = groups.into_values().collect();
-    queries.iter_mut().for_each(|query| query.calls.reverse());
     queries.sort_by_key(|query| Reverse(query.ns));
     for query in queries.iter_mut().filter(|query| query.place.is_none()).take(MOST_GUESSED) {
         query.place = likely_place(profile, moments, query);

@@ -119,11 +119,11 @@ impl SlowCall {
         Self(RefCell::new(Some(call)))
     }
 
-    /// For a watched call, on its own fiber: its ActiveSupport events, and how many more there were.
-    fn events(ruby: &Ruby, this: &Self) -> Result<(RArray, u64), Error> {
+    /// For a watched call, on its own fiber: its ActiveSupport events, and how many more spans and queries there were.
+    fn events(ruby: &Ruby, this: &Self) -> Result<(RArray, (u64, u64)), Error> {
         let began_at = this.0.borrow().as_ref().map_or(u64::MAX, |call| call.profile.window.start_monotonic_ns);
         let (spans, dropped) = in_sampler(ruby, || requests::watched_spans(ruby, began_at))?;
-        Ok((events(ruby, &spans)?, dropped))
+        Ok((events(ruby, &spans)?, (dropped.spans, dropped.queries)))
     }
 
     /// Each span is a kind, a monotonic start and end, and attributes. `thread_names` is by id, and has that of the

@@ -42,7 +42,7 @@ fn facts_of(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<Value, Err
         ("request", request.into_value_with(ruby)),
         ("counts", counts.into_value_with(ruby)),
         ("spans", spans.as_value()),
-        ("spans_dropped", slow.spans_dropped.into_value_with(ruby)),
+        ("dropped", (slow.spans_dropped.spans, slow.spans_dropped.queries).into_value_with(ruby)),
         ("still_streaming", still_streaming.into_value_with(ruby)),
     ];
     symbol_hash(ruby, facts).map(|facts| facts.as_value())

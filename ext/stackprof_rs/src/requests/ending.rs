@@ -8,7 +8,7 @@ use stackprof_profile::findings::FEWEST_REPEATS_IN_A_SMALL_DATABASE;
 use super::env;
 use super::open::{self, Open};
 use super::request::{Counts, Held, Stage};
-use super::spans::Span;
+use super::spans::{Dropped, Span};
 use super::tracker::Tracker;
 use crate::platform::{self, clock};
 use crate::sampler::calls::{self, Ended, Named};
@@ -30,7 +30,7 @@ pub struct Slow {
     /// What they grew by, except that of GC time, which is the one at its start.
     pub counts: Counts,
     pub spans: Vec<Span>,
-    pub spans_dropped: u64,
+    pub spans_dropped: Dropped,
     pub queued_ns: Option<u64>,
     /// With neither of these, it is handed over only because it may hold an N+1.
     pub is_slow: bool,

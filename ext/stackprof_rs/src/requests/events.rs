@@ -133,9 +133,8 @@ pub fn finish(ruby: &Ruby, source: Source, event: Value, payload: Value) {
     // A walk of the stack costs more than a fast request may pay for each query.
     let add = |spans: &mut Spans, wants_site: bool| {
         if let Some(start_ns) = spans.close(Object::any(payload)) {
-            let has_site =
-                wants_site && span.kind == Kind::Query && span.objects[0] != Object::any(ruby.qtrue().as_value());
-            spans.add(Span { start_ns, site: has_site.then(|| call_site(ruby)).flatten(), ..span });
+            let site = (wants_site && span.kind == Kind::Query).then(|| call_site(ruby)).flatten();
+            spans.add(Span { start_ns, site, ..span });
         }
     };
     watched::with_current(ruby, |spans| add(spans, true));
@@ -174,9 +173,8 @@ fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> Span {
             let sql = get(Key::Sql);
             let long = RString::from_value(sql).filter(|sql| sql.len() >= MOST_SQL_CHARACTERS);
             let sql = long.map_or(sql, |sql| plain::first_characters(sql, MOST_SQL_CHARACTERS));
-            // A query that was answered from the cache has `true` for its name.
-            let name = if get(Key::Cached).to_bool() { ruby.qtrue().as_value() } else { get(Key::Name) };
-            (Kind::Query, [name, sql, plain::class_of(get(Key::Connection))])
+            let kind = if get(Key::Cached).to_bool() { Kind::CachedQuery } else { Kind::Query };
+            (kind, [get(Key::Name), sql, plain::class_of(get(Key::Connection))])
         }
         Source::View => (Kind::View, [get(Key::Identifier), nil, nil]),
         // Not the key, which may be a session's id.

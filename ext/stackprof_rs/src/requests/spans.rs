@@ -6,8 +6,10 @@ use foldhash::HashMap;
 use crate::vm::Object;
 use crate::vm::gc::Collector;
 
-const LIMIT: usize = 10_000;
-/// Past the limit there is room for so many more, if they are this long.
+/// Queries that reached the database have room of their own, so that a count of them stays right.
+const MOST_QUERIES: usize = 25_000;
+const MOST_OTHERS: usize = 10_000;
+/// Past either, there is room for so many more, if they are this long.
 const MORE_FOR_LONG: (usize, u64) = (1000, 20_000_000);
 /// Buffers are used again, unless a request has made them larger than this.
 const MOST_KEPT: usize = 256;
@@ -20,6 +22,8 @@ const ROUNDING_NS: u64 = 1000;
 pub enum Kind {
     Query,
     AsyncQuery,
+    /// Rails answered it from its query cache.
+    CachedQuery,
     View,
     Cache,
     Controller,
@@ -30,6 +34,7 @@ impl Kind {
         match self {
             Self::Query => "sql",
             Self::AsyncQuery => "async_sql",
+            Self::CachedQuery => "cached_sql",
             Self::View => "view",
             Self::Cache => "cache",
             Self::Controller => "controller",
@@ -49,18 +54,26 @@ pub struct Span {
     pub rows: Option<u32>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Dropped {
+    pub spans: u64,
+    /// Of those.
+    pub queries: u64,
+}
+
 #[derive(Default)]
 pub struct Spans {
     ended: Vec<Span>,
     /// The payloads of the events that are going on, with their starts.
     open: Vec<(Object, u64)>,
-    dropped: u64,
+    queries: usize,
+    dropped: Dropped,
     last_dropped_at: u64,
 }
 
 impl Spans {
     pub fn open(&mut self, payload: Object, now: u64) {
-        if self.open.len() < LIMIT {
+        if self.open.len() < MOST_OTHERS {
             self.open.push((payload, now));
         }
     }
@@ -72,17 +85,22 @@ impl Spans {
     }
 
     pub fn add(&mut self, span: Span) {
-        let (more, long_ns) = MORE_FOR_LONG;
-        if self.ended.len() < LIMIT || (self.ended.len() < LIMIT + more && span.end_ns - span.start_ns >= long_ns) {
+        let (is_query, (more, long_ns)) = (matches!(span.kind, Kind::Query | Kind::AsyncQuery), MORE_FOR_LONG);
+        let (kept, most) =
+            if is_query { (self.queries, MOST_QUERIES) } else { (self.ended.len() - self.queries, MOST_OTHERS) };
+        if kept < most || (kept < most + more && span.end_ns - span.start_ns >= long_ns) {
+            self.queries += usize::from(is_query);
             self.ended.push(span);
         } else {
-            (self.dropped, self.last_dropped_at) = (self.dropped + 1, span.end_ns);
+            self.dropped =
+                Dropped { spans: self.dropped.spans + 1, queries: self.dropped.queries + u64::from(is_query) };
+            self.last_dropped_at = span.end_ns;
         }
     }
 
     /// Before Rails 7.2, a query's rows are known only when records are built from them.
     pub fn count_rows(&mut self, rows: u32) {
-        if let Some(span) = self.ended.last_mut().filter(|span| span.kind == Kind::Query && self.dropped == 0) {
+        if let Some(span) = self.ended.last_mut().filter(|span| span.kind == Kind::Query && self.dropped.queries == 0) {
             span.rows.get_or_insert(rows);
         }
     }
@@ -99,7 +117,8 @@ impl Spans {
         let so_far = began_at.saturating_sub(ROUNDING_NS) as f64..=(now + ROUNDING_NS) as f64;
         let fits = |unit: &f64| start < end && so_far.contains(&(start * unit)) && so_far.contains(&(end * unit));
         let unit = NANOSECONDS_PER_UNIT.into_iter().find(fits);
-        self.dropped += u64::from(unit.is_none());
+        self.dropped.spans += u64::from(unit.is_none());
+        self.dropped.queries += u64::from(unit.is_none());
         unit.map(|unit| [start, end].map(|time| (time * unit).round() as u64))
     }
 
@@ -107,7 +126,7 @@ impl Spans {
         &self.ended
     }
 
-    pub fn dropped(&self) -> u64 {
+    pub fn dropped(&self) -> Dropped {
         self.dropped
     }
 
@@ -120,7 +139,7 @@ impl Spans {
         self.open.clear();
         self.ended.shrink_to(MOST_KEPT);
         self.open.shrink_to(MOST_KEPT);
-        self.dropped = 0;
+        (self.queries, self.dropped) = (0, Dropped::default());
     }
 
     pub fn pin(&self, collector: &Collector) {
@@ -153,6 +172,6 @@ mod tests {
         let expected = Some([5_250_000_000, 5_500_000_000]);
         assert_eq!(spans.times_of([5.25, 5.5], began_at, now), expected);
         assert_eq!(spans.times_of([5250.0, 5500.0], began_at, now), expected);
-        assert_eq!((spans.times_of([1.0, 2.0], began_at, now), spans.dropped()), (None, 1));
+        assert_eq!((spans.times_of([1.0, 2.0], began_at, now), spans.dropped().spans), (None, 1));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use magnus::Ruby;
 
 use super::open;
-use super::spans::{Span, Spans};
+use super::spans::{Dropped, Span, Spans};
 use crate::sampler::calls;
 use crate::vm;
 
@@ -45,12 +45,12 @@ fn in_watched_call<T>(ruby: &Ruby, work: impl FnOnce(&mut Spans) -> T) -> Option
 }
 
 /// Of the running fiber's call that began then, and how many were dropped. Their objects stay alive until its next.
-pub fn watched_spans(ruby: &Ruby, began_at: u64) -> (Vec<Span>, u64) {
+pub fn watched_spans(ruby: &Ruby, began_at: u64) -> (Vec<Span>, Dropped) {
     let (scope, mut open) = (vm::thread::fiber_scope(ruby), open::lock());
     let Some(Watched { spans, .. }) = scope.and_then(|scope| open.watched().get(&scope)) else {
-        return (Vec::new(), 0);
+        return Default::default();
     };
     let own: Vec<Span> = spans.ended().iter().filter(|span| span.start_ns >= began_at).copied().collect();
-    let dropped = if spans.last_dropped_at() >= began_at { spans.dropped() } else { 0 };
+    let dropped = if spans.last_dropped_at() >= began_at { spans.dropped() } else { Dropped::default() };
     (own, dropped)
 }

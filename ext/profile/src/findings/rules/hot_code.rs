@@ -7,11 +7,15 @@ use crate::model::State;
 use crate::reading::Signs;
 
 const REMEDY: &str = "Do less work there or cache its result; the flame graph shows what takes the time inside it.";
+const FOR_AN_ASSOCIATION: &str =
+    "Preload this association: each look-up takes time, even when the query cache answers it.";
 
 fn describe(case: &Case<'_>, group: &Group) -> Option<Finding> {
     let callee = case.main_callee(group);
     let what = callee.as_ref().map_or("running Ruby code".into(), |callee| format!("in {callee}"));
-    (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, &what, REMEDY))
+    let is_association = callee.as_ref().is_some_and(|name| name.contains("::GeneratedAssociationMethods#"));
+    let remedy = if is_association { FOR_AN_ASSOCIATION } else { REMEDY };
+    (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, &what, remedy))
 }
 
 pub fn find(case: &mut Case<'_>) -> Vec<Finding> {

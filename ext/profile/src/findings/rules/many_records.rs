@@ -43,7 +43,7 @@ fn examine(case: &Case<'_>, group: &Group) -> Option<Finding> {
         return None;
     }
     let model = name.and_then(|name| name.strip_suffix(" Load")).map(|model| format!("{} ", printable(model)));
-    let amount = count.map(|count| format!("{}{} ", case.at_least(), with_commas(count)));
+    let amount = count.map(|count| format!("{}{} ", case.at_least_for_queries(), with_commas(count)));
     let what = format!("loading and building {}{}records", amount.unwrap_or_default(), model.unwrap_or_default());
     Some(Finding { count, ..case.finding_at(Kind::ManyRecords, group, &what, REMEDY) })
 }

@@ -71,7 +71,8 @@ fn cost(case: &Case<'_>, query: &Query<'_>) -> (u64, Group) {
 fn describe(case: &Case<'_>, query: &Query<'_>, ns: u64) -> Finding {
     let from = case.in_words(if query.is_place_guessed { ", probably from" } else { ", from" }, query.place.as_ref());
     let (count, sql) = (with_commas(query.count()), printable(&statement::in_short(&query.sql)));
-    let what = format!("in {}{count} repeats of {sql}{from}", case.at_least());
+    let cached = if query.cached >= query.count() { " and more from the query cache" } else { "" };
+    let what = format!("in {}{count} repeats of {sql}{cached}{from}", case.at_least_for_queries());
     let finding = case.finding(Kind::NPlusOne, ns, &what, remedy(&query.sql));
     Finding { count: Some(query.count()), place: query.place.clone(), ..finding }
 }
