@@ -42,9 +42,12 @@ after(async () => {
 
 test("a slow request is listed with its cause, and opens in the viewer", async () => {
   const page = await openPage(browser, `${origin}/profiler`);
-  const row = page.locator("tr", { hasText: "blocked in SearchIndex.refresh" });
+  const row = page.locator("tr", { hasText: /in sleep, from .* in SearchIndex.refresh/ });
   await row.getByRole("link", { name: "PostsController#search" }).click();
-  await page.getByText("search_index.rb").first().waitFor();
+  const finding = page.getByRole("region", { name: "Findings" }).getByRole("listitem").first();
+  assert.match(await finding.textContent(), /in sleep, from app\/models\/search_index.rb:12.*Remove the sleep/);
+  await finding.getByRole("button", { name: "def self.refresh" }).click();
+  await page.locator(".details", { hasText: "SearchIndex.refresh" }).waitFor();
   assert.match(await page.title(), /PostsController#search/);
   assert.deepEqual(page.problems, []);
 });
@@ -72,4 +75,13 @@ test("a visitor's markup stays text", async () => {
     assert.equal(await page.locator("img").count(), 0);
     assert.deepEqual(page.problems, []);
   }
+});
+
+test("a button on the example app's front page leads to its cause and culprit", async () => {
+  const page = await openPage(browser, origin);
+  await page.getByRole("button", { name: "lock" }).click();
+  await page.getByRole("link", { name: /see why/ }).waitFor();
+  const dashboard = await openPage(browser, `${origin}/profiler`);
+  await dashboard.getByText(/waiting for a Mutex .* held by RivalsController#refresh/).waitFor();
+  assert.deepEqual(page.problems, []);
 });

@@ -91,7 +91,8 @@ end
 def run_example
   code = File.read("example.rb")
   begin
-    { /Middleware|config\./ => %w[rack], /Sidekiq/ => %w[logger sidekiq active_job], /Minitest/ => %w[minitest] }
+    { /Middleware|config\./ => %w[rack], /Sidekiq/ => %w[logger sidekiq active_job], /Minitest/ => %w[minitest],
+      /n_plus_one/ => %w[logger active_support active_support/notifications] }
       .each { |use, features| features.each { require _1 } if use.match?(code) }
   rescue LoadError => e
     warn e.message

@@ -12,7 +12,7 @@ use crate::wording::{printable, with_commas};
 
 const FEWEST: usize = 20;
 /// A partial that takes longer than this each time is slow for what it does, which other rules find.
-const LONGEST_EACH_NS: u64 = 5 * MS;
+const LONGEST_EACH_NS: u64 = 2 * MS;
 const MOST_EXAMINED: usize = 10;
 const REMEDY: &str =
     "Render them in one call, with render partial:, collection:, and add cached: true if they seldom change.";
