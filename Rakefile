@@ -4,12 +4,21 @@ require_relative "ext/stackprof_rs/cargo_build"
 
 RSPEC = ["-e", "load Gem.bin_path('rspec-core', 'rspec')", "--"].freeze
 
-# Specs mostly use one core, so they run in two halves side by side. Those that serve the example app are in the second.
+# Specs mostly use one core, so two processes work through the folders from opposite ends until they meet. Those that
+# serve the example app are at one end, and the short ones in the middle.
+SPEC_ORDER = %w[hazards accuracy memory record kernel api commands release . host export findings slow_calls].freeze
+
 def run_specs(*options, without: [])
   files = FileList["spec/**/*_spec.rb"].exclude { |file| file.start_with?(*without) }
-  halves = files.partition { |file| file.match?(%r{\Aspec/(accuracy|hazards|kernel|memory|record)/}) }
-  pids = halves.map { |half| spawn(RbConfig.ruby, *RSPEC, *options, *half) }
-  abort "Some specs failed" unless pids.map { |pid| Process.wait2(pid).last }.all?(&:success?)
+  folders = files.group_by { |file| File.dirname(file.delete_prefix("spec/")) }
+  queue = folders.sort_by { |folder, _| SPEC_ORDER.index(folder) || SPEC_ORDER.index(".") }.map(&:last)
+  workers = %i[shift pop].map do |take|
+    Thread.new do
+      Enumerator.produce { queue.send(take) or raise StopIteration }
+                .map { |part| system({ "SPEC_PART" => "1" }, RbConfig.ruby, *RSPEC, *options, *part) }
+    end
+  end
+  abort "Some specs failed" unless workers.flat_map(&:value).all?
 end
 
 library = File.join("lib", CargoBuild::LIBRARY)

@@ -26,7 +26,7 @@ end
 desc "Check the viewer's bundle, and run ESLint, Prettier and the type checker on the JavaScript"
 task lint_js: [installed, "viewer:check"] do
   sh "node_modules/.bin/eslint", "--max-warnings=0"
-  sh "node_modules/.bin/prettier", "--check", *FileList["*.js", "{bench,ext,spec}/**/*.js"].exclude(bundle)
+  sh "node_modules/.bin/prettier", "--check", *FileList["*.js", "{bench,examples,ext,spec}/**/*.js"].exclude(bundle)
   sh "node_modules/.bin/tsc"
 end
 

@@ -18,7 +18,8 @@ ROOT = File.expand_path("..", __dir__)
 
 RSpec.configure do |config|
   config.disable_monkey_patching!
-  config.fail_if_no_examples = true
+  # A tag may rightly leave none in one folder of a whole run.
+  config.fail_if_no_examples = !ENV.key?("SPEC_PART")
   [GoPprof, MissingPackages, StolenTime, Subprocess, Work].each { |support| config.include(support) }
   config.define_derived_metadata { |metadata| metadata[:aggregate_failures] = true }
 

@@ -3,7 +3,8 @@
 require_relative "../support/data_servers"
 require_relative "../support/planted_causes"
 
-# RUNS=20 counts how often each is right. Otherwise each has three tries, since other specs share the CPUs.
+# RUNS=20 counts how often each is right. Otherwise other specs share the CPUs, so each has three tries, and time
+# without a CPU is passed over.
 RSpec.describe "The first finding for each cause in the example app", :exhaustive, :in_folder do
   include DataServers
   include PlantedCauses
@@ -12,9 +13,11 @@ RSpec.describe "The first finding for each cause in the example app", :exhaustiv
 
   let(:runs) { ENV.fetch("RUNS", nil)&.to_i }
 
+  def first_finding(capture, action) = capture.findings.find { runs || action == "starved" || _1.kind != :cpu_starved }
+
   def try(action)
     capture = capture_of(action)
-    fault = capture ? fault_in(capture.findings.first, action) : "it was not captured"
+    fault = capture ? fault_in(first_finding(capture, action), action) : "it was not captured"
     fault && "#{action}: #{fault}\n#{capture}"
   end
 

@@ -29,7 +29,9 @@ RSpec.describe "Findings", :in_folder do
     expect(capture.cause).to eq(first.summary)
     expect(capture.to_s.lines(chomp: true).first(2)).to match([end_with(": #{first.summary}"), "    #{first.remedy}"])
     profile.write("a.pb.gz")
-    expect(stackprof_rs("report", "a.pb.gz").out.lines(chomp: true)[2, 2]).to eq(["1. #{first.summary}", "   #{first.remedy}"])
+    expect(stackprof_rs("report", "a.pb.gz").out.lines(chomp: true)[2,
+                                                                    2]).to eq(["1. #{first.summary}",
+                                                                               "   #{first.remedy}"])
     expect(profile.to_markdown.lines[2]).to match(/\A1\. \d+ ms in sleep, from app.rb:2 in Object\\#nap\\\n/)
   end
 
@@ -51,7 +53,8 @@ RSpec.describe "Findings", :in_folder do
   it "name the library's method that a line calls, unless one leaf has half of its time" do
     FileUtils.mkdir_p("gems/toil-1.0")
     steps = (1..5).map { |step| "def self.step#{step} = (n = 0; n += 1 while n < 20_000)" }
-    File.write("gems/toil-1.0/toil.rb", "module Toil; #{steps.join(";")}; def self.all = (step1; step2; step3; step4; step5); end")
+    File.write("gems/toil-1.0/toil.rb",
+               "module Toil; #{steps.join(";")}; def self.all = (step1; step2; step3; step4; step5); end")
     toil = diagnosed(%(load "\#{Dir.pwd}/gems/toil-1.0/toil.rb"\nwatched(slower_than: 0) { 300.times { Toil.all } }))
     expect(findings_of(toil).first.summary).to match(/ in Toil.all, from app.rb:2/)
     expect(Profiler::Capture.new(toil).to_s).to match(/running +app.rb:2 .* > Toil.all$/)
@@ -69,7 +72,8 @@ RSpec.describe "Findings", :in_folder do
   end
 
   # The rival shares the call's one CPU, and the kernel's own count is the truth.
-  { "Ruby code" => "burn(0.3)", "C code without the GVL" => "6.times { Zlib::Deflate.deflate(text) }" }.each do |name, work|
+  { "Ruby code" => "burn(0.3)",
+    "C code without the GVL" => "6.times { Zlib::Deflate.deflate(text) }" }.each do |name, work|
     it "say that #{name} waited for a CPU, with no scheduler: true" do
       starved = diagnosed(<<~RUBY)
         require "zlib"

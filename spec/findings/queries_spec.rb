@@ -71,7 +71,8 @@ RSpec.describe "Queries", :in_folder do
     RUBY
     expect(outcome.value[...-1]).to eq([*innocent.map { false }, true, true])
     expect(outcome.value.last.lines).to match(
-      [/not to make any N\+1 queries, but counted 1/, /3 repeats of SELECT COUNT.*app.rb:#{line_with("limit(3)")[:line]}\. Get/]
+      [/not to make any N\+1 queries, but counted 1/,
+       /3 repeats of SELECT COUNT.*app.rb:#{line_with("limit(3)")[:line]}\. Get/]
     )
   end
 
@@ -110,7 +111,8 @@ RSpec.describe "Queries", :in_folder do
       App.routes.draw { %w[index show edit].each { get _1, controller: "posts", action: _1 } }
       (%w[/index /edit /show] * 3).each { Rack::MockRequest.new(App).get(_1, "HTTP_HOST" => "localhost").ok? or raise }
     RUBY
-    stored = Dir["tmp/profiles/*.pb.gz"].map { |file| Profiler::Profile.read(file).findings.find { _1.kind == :n_plus_one } }
+    profiles = Dir["tmp/profiles/*.pb.gz"].map { |file| Profiler::Profile.read(file) }
+    stored = profiles.map { |profile| profile.findings.find { _1.kind == :n_plus_one } }
     expect(stored).to match(["def index", "def show"].map { have_attributes(count: 4, **line_with(_1)) })
     expect(File.readlines("app.log", encoding: "UTF-8").grep(/stackprof_rs/))
       .to match(%w[index show].map { /N\+1 queries in PostsController##{_1}: .* 4 repeats/ })

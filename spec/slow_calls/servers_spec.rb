@@ -71,7 +71,8 @@ RSpec.describe "The middleware in the example app, under load", :exhaustive, :in
     expect(profiles.size).to be_between(2, 3)
     expect(profiles.map(&:metadata)).to all(include(name: "PostsController#search", status: 200))
     expect(profiles.first.spans.map(&:kind)).to include("controller", "sql")
-    expect(causes.grep(/\Ain sleep, from .* in SearchIndex.refresh/).size).to be_between(mostly_refreshing(profiles), profiles.size)
+    expect(causes.grep(/\Ain sleep, from .* in SearchIndex.refresh/).size).to be_between(mostly_refreshing(profiles),
+                                                                                         profiles.size)
   end
 
   # A refresh takes 0.6 s. On a busy machine the rest of its request can take longer, and is then rightly the cause.

@@ -12,7 +12,8 @@ module PlantedCauses
   Truth = Struct.new(:kind, :line, :summary, :rivals, :culprit_line)
   CONTROLLER = "controllers/causes_controller.rb"
   TRUTHS = {
-    "n_plus_one" => [:n_plus_one, %w[views/causes/n_plus_one.html.erb customer.orders], /4,000 repeats of SELECT … FROM orders/],
+    "n_plus_one" => [:n_plus_one, %w[views/causes/n_plus_one.html.erb customer.orders],
+                     /4,000 repeats of SELECT … FROM orders/],
     "slow_query" => [:slow_query, %w[models/order.rb JOIN], /in one query, SELECT COUNT/],
     "many_records" => [:many_records, [CONTROLLER, "Order.all"], /300,000 Order records/],
     "partials" => [:partials, %w[views/causes/partials.html.erb render], %r{causes/_row.html.erb 3,000 times}],
@@ -21,8 +22,10 @@ module PlantedCauses
     "file" => [:io_wait, [CONTROLLER, "File.read"], /waiting for a file/],
     "subprocess" => [:io_wait, [CONTROLLER, "system("], /subprocess/],
     "sleeping" => [:sleep, [CONTROLLER, "def sleeping"], /in sleep/],
-    "pool" => [:pool_wait, [CONTROLLER, "Report.count"], /both of the pool's 2/, %w[export export], %w[models/report.rb sleep]],
-    "lock" => [:lock_wait, %w[models/rates.rb self.read], /Mutex.*probably/, %w[refresh], %w[models/rates.rb self.refresh]],
+    "pool" => [:pool_wait, [CONTROLLER, "Report.count"], /both of the pool's 2/, %w[export export],
+               %w[models/report.rb sleep]],
+    "lock" => [:lock_wait, %w[models/rates.rb self.read], /Mutex.*probably/, %w[refresh],
+               %w[models/rates.rb self.refresh]],
     "gvl" => [:gvl_wait, %w[models/work.rb self.crunch], /held the GVL/, %w[build], %w[models/work.rb self.crunch]],
     "gc" => [:gc, %w[models/work.rb self.rows], /garbage collections/],
     "starved" => [:cpu_starved, nil, /without a CPU: the machine/],
@@ -62,14 +65,24 @@ module PlantedCauses
     truth = TRUTHS.fetch(action)
     return "there is no finding" unless finding
 
-    expected = [truth.kind, place(truth.line), truth.culprit_line && ["RivalsController##{truth.rivals[0]}", *place(truth.culprit_line)]]
+    expected = expected_of(truth)
     found = [finding.kind, finding.file && [finding.file, finding.line], finding.culprit&.to_a&.first(3)]
-    "expected #{expected} and #{truth.summary.inspect}" unless found == expected && truth.summary.match?(finding.summary)
+    return if found == expected && truth.summary.match?(finding.summary)
+
+    "expected #{expected} and #{truth.summary.inspect}"
   end
 
   private
 
-  def place((file, text)) = file && [File.join(APP, file), File.readlines(File.join(APP, file)).index { _1.include?(text) } + 1]
+  def expected_of(truth)
+    culprit = truth.culprit_line && ["RivalsController##{truth.rivals[0]}", *place(*truth.culprit_line)]
+    [truth.kind, truth.line && place(*truth.line), culprit]
+  end
+
+  def place(file, text)
+    path = File.join(APP, file)
+    [path, File.readlines(path).index { _1.include?(text) } + 1]
+  end
 
   # The dashboard waits for captures to be written, but a request ends only after its answer has been sent.
   def stored_capture(id)

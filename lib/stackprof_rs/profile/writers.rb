@@ -44,7 +44,7 @@ module StackprofRs
       @native.to_stackprof(recorded(metric), raw ? true : false)
     end
 
-    # Findings, totals by state, then the top functions. With `method:`, the lines, callers and callees of those that it names.
+    # Findings, totals by state, then the top functions. With `method:`, the lines, callers and callees of those named.
     def to_s(metric: nil, limit: 20, method: nil, color: false) = report(metric, limit, method, color ? :color : :plain)
 
     # The same, to paste into a ticket.

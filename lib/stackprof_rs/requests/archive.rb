@@ -68,7 +68,7 @@ module StackprofRs
 
       def count_captured(endpoint) = sums.count_captured(endpoint)
 
-      # The block makes the profile, off the caller's thread, or gives nil to store nothing. False if too many are waiting.
+      # The block makes the profile, off the caller's thread, or nil to store nothing. False if too many are waiting.
       def store(settings, id, labels, counters)
         @queue.push do
           profile = yield or next

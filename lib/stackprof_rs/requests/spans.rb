@@ -19,7 +19,8 @@ module StackprofRs
 
       def to_a
         @events.map do |(kind, start_ns, finish_ns, *details)|
-          [kind.end_with?("sql") ? "sql" : kind.name, start_ns, finish_ns, Text.pairs(attributes(kind, *details)).compact]
+          [kind.end_with?("sql") ? "sql" : kind.name, start_ns, finish_ns,
+           Text.pairs(attributes(kind, *details)).compact]
         end
       end
 

@@ -38,8 +38,8 @@ module StackprofRs
         end
       end
 
-      # The extension calls this, with interrupts deferred, for a request that was slow, was asked for, or in development
-      # may hold an N+1.
+      # The extension calls this, with interrupts deferred, for a request that was slow, was asked for, or in
+      # development may hold an N+1.
       def capture(facts)
         captured = facts[:call] && SlowRequest.new(facts, development: development?).store(archive, settings)
         return archive.count_captured(facts[:endpoint]) if captured && facts[:slow]

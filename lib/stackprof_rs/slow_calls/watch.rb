@@ -117,7 +117,8 @@ module StackprofRs
       events, dropped = call.events
       metadata = { **@metadata, name: Text.of(name), counters: counters&.to_h, **Requests::Spans.losses(*dropped) }
       spans = Requests::Spans.new(events).to_a
-      Capture.new(Watcher.profile(call, Watcher.thread_names(Thread.current), labels, spans, metadata), labels:, counters:)
+      Capture.new(Watcher.profile(call, Watcher.thread_names(Thread.current), labels, spans, metadata), labels:,
+                                                                                                        counters:)
     end
   end
 end

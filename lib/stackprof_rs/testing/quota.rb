@@ -103,7 +103,10 @@ module StackprofRs
     # Lines that run one statement again and again, in the calling fiber.
     class NPlusOnes < Quota
       def measure(&)
-        raise UnsupportedError, "cannot see queries: ActiveSupport is not loaded" unless defined?(::ActiveSupport::Notifications)
+        unless defined?(::ActiveSupport::Notifications)
+          raise UnsupportedError,
+                "cannot see queries: ActiveSupport is not loaded"
+        end
 
         Extension.ensure_measurable
         value, capture = captured(&)

@@ -19,7 +19,8 @@ function item({ kind, share, summary, remedy, path, line }) {
       "div",
       {},
       el("b", {}, summary),
-      code && el("button", { type: "button", class: "plain", title: "Open this method", click: open }, el("code", {}, code)),
+      code &&
+        el("button", { type: "button", class: "plain", title: "Open this method", click: open }, el("code", {}, code)),
       el("p", {}, remedy),
     ),
   );

@@ -6,7 +6,7 @@ module StackprofRs
     class Summary
       include Enumerable
 
-      # `duration` is in seconds. `syscalls` counts the row's calls by name, and `app_lines` by the app's innermost line.
+      # `duration` is in seconds. `syscalls` counts the row's calls by name, and `app_lines` by the app's line.
       Row = Struct.new(:key, :calls, :errors, :duration, :syscalls, :app_lines)
       NO_LINE = { line: "(no Ruby line)", app_line: "(no line of the app)" }.freeze
       JIT = "(Ruby's JIT compiler)"
