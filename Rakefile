@@ -8,10 +8,14 @@ RSPEC = ["-e", "load Gem.bin_path('rspec-core', 'rspec')", "--"].freeze
 # serve the example app are at one end, and the short ones in the middle.
 SPEC_ORDER = %w[hazards accuracy memory record kernel api commands release . host export findings slow_calls].freeze
 
-def run_specs(*options, without: [])
+def spec_folders(without)
   files = FileList["spec/**/*_spec.rb"].exclude { |file| file.start_with?(*without) }
   folders = files.group_by { |file| File.dirname(file.delete_prefix("spec/")) }
-  queue = folders.sort_by { |folder, _| SPEC_ORDER.index(folder) || SPEC_ORDER.index(".") }.map(&:last)
+  folders.sort_by { |folder, _| SPEC_ORDER.index(folder) || SPEC_ORDER.index(".") }.map(&:last)
+end
+
+def run_specs(*options, without: [])
+  queue = spec_folders(without)
   workers = %i[shift pop].map do |take|
     Thread.new do
       Enumerator.produce { queue.send(take) or raise StopIteration }
@@ -66,7 +70,7 @@ task typecheck: :compile do
   ruby "-e", "load Gem.bin_path('rbs', 'rbs')", "--", "-I", "sig", "validate", "--silent"
   checked = { "RBS_TEST_TARGET" => "StackprofRs,StackprofRs::*", "RBS_TEST_OPT" => "-I sig",
               "RBS_TEST_LOGLEVEL" => "error", "RBS_TEST_DOUBLE_SUITE" => "rspec" }
-  specs = FileList["spec/api", "spec/slow_calls/{middleware,dashboard}_spec.rb",
+  specs = FileList["spec/api", "spec/slow_calls/{middleware,dashboard,triage}_spec.rb",
                    "spec/export/{continuous,pyroscope}_spec.rb"]
   sh checked, RbConfig.ruby, "-rrbs/test/setup", *RSPEC, *specs, "--tag", "~untyped", "--tag", "~exhaustive"
 end

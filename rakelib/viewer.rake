@@ -30,7 +30,10 @@ task lint_js: [installed, "viewer:check"] do
   sh "node_modules/.bin/tsc"
 end
 
-desc "Test the pages in headless Chromium"
+desc "Test the pages in headless Chromium, and the viewer in Firefox too"
 task browser: [installed, "viewer:check", :compile] do
-  sh({ "RUBY" => RbConfig.ruby }, "node", "--test", "--test-concurrency=1", *FileList["spec/browser/*.test.js"])
+  { "chromium" => "*", "firefox" => "viewer*" }.each do |browser, tests|
+    sh({ "RUBY" => RbConfig.ruby, "TEST_BROWSER" => browser }, "node", "--test", "--test-concurrency=1",
+       *FileList["spec/browser/#{tests}.test.js"])
+  end
 end

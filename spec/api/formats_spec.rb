@@ -107,8 +107,19 @@ RSpec.describe StackprofRs::Profile, :in_folder do
       expect(moved.call("app.key").then { _1.to_s(method: "compute") + _1.to_html }).not_to include("secret")
     end
 
-    it "counts recursion once among callers" do
-      expect(folded("a;f;f;f 3\nb;f 1\n").to_s(method: "f")).to match(/Callers.*\n *3 .* f\n *3 .* a\n *1 .* b\n/)
+    it "leaves idle threads out of wall time, and says so, but keeps the app's worker that waits for I/O" do
+      idler = Thread.new { Queue.new.pop }
+      worker = Class.new { def fetch = IO.pipe { |reader, _| IO.select([reader], nil, nil, 0.2) } }.new # rubocop:disable Lint/IncompatibleIoSelectWithFiberScheduler
+      Thread.pass until idler.stop?
+      profile = Profiler.profile { Thread.new { worker.fetch }.join }
+      expect(profile.to_s(metric: :wall)).to include("IO.select", "idle").and(satisfy { !_1.include?("Queue#pop") })
+      expect(profile.to_s(metric: :wall, idle: true)).to include("Queue#pop")
+    ensure
+      idler.kill.join
+    end
+
+    it "gives a recursive method only its outermost callers, which add up to its total" do
+      expect(folded("a;f;f;f 3\nb;f 1\n").to_s(method: "f")).to match(/Callers.*\n *3 .* a\n *1 .* b\n/)
       expect { profile.to_s(method: "none") }.to raise_error(ArgumentError, /method must match a function/)
     end
 

@@ -26,7 +26,13 @@ async function listeningAt(output) {
 before(async () => {
   server = spawn(RUBY, ["-e", "$stdout.sync = true; load Gem.bin_path('puma', 'puma')"], {
     cwd: `${ROOT}/examples/rails_app`,
-    env: { ...process.env, PORT: "0", STACKPROF_RS_ENABLED: "1", STACKPROF_RS_PATH: folder },
+    env: {
+      ...process.env,
+      PORT: "0",
+      STACKPROF_RS_ENABLED: "1",
+      STACKPROF_RS_PATH: folder,
+      STACKPROF_RS_SERVER_TIMING: "1",
+    },
     stdio: ["ignore", "pipe", "inherit"],
   });
   [origin, browser] = await Promise.all([listeningAt(server.stdout), launch()]);
@@ -52,6 +58,60 @@ test("a slow request is listed with its cause, and opens in the viewer", async (
   assert.deepEqual(page.problems, []);
 });
 
+test("the first problem leads to its worst capture, whose SQL can be selected, and back", async () => {
+  for (let run = 0; run < 2; run++) await (await fetch(`${origin}/causes/n_plus_one?profile=1`)).arrayBuffer();
+  const page = await openPage(browser, `${origin}/profiler`);
+  await page.getByRole("link", { name: "Problems" }).click();
+  const problem = page.getByRole("listitem").filter({ hasText: "n_plus_one.html.erb" }).filter({ hasText: "N+1" });
+  assert.match(await problem.innerText(), /in 2 captures.*CausesController#n_plus_one/s);
+  await problem.getByRole("link", { name: /repeats of/ }).click();
+
+  const query = page.getByRole("region", { name: "Queries" }).getByRole("row").filter({ hasText: "4,000 ×" });
+  assert.match(await query.innerText(), /app\/views\/causes\/n_plus_one.html.erb:\d/);
+  await query.locator("code").click({ clickCount: 3 });
+  assert.match(await page.evaluate(() => String(getSelection())), /^SELECT .* FROM "orders"/);
+  assert.doesNotMatch(await page.getByRole("region", { name: "Metadata" }).innerText(), /null/);
+  await page.getByRole("link", { name: "Dashboard" }).click();
+  await page.waitForURL(`${origin}/profiler/`);
+  assert.deepEqual(page.problems, []);
+});
+
+test("a capture is found by its request id, and the filters outlast a reload", async () => {
+  await (await fetch(`${origin}/posts?profile=1`, { headers: { "X-Request-Id": "ticket-4711" } })).arrayBuffer();
+  const page = await openPage(browser, `${origin}/profiler/endpoints`);
+  await page.getByRole("row", { name: "PostsController#index" }).getByRole("link", { name: "captures" }).click();
+  await page.getByLabel("Search").fill("TICKET-47");
+  await page.getByRole("button", { name: "Filter" }).click();
+  await page.waitForURL(/q=TICKET/);
+  await page.reload();
+  assert.match(await page.locator("tbody tr").innerText(), /^PostsController#index\s*asked for.*ticket-4711/s);
+  assert.equal(await page.getByLabel("Endpoint").inputValue(), "PostsController#index");
+});
+
+test("every page fits a phone and a laptop, whatever the length of a path", async () => {
+  const long = "x".repeat(250);
+  await (await fetch(`${origin}/${long}?profile=1`, { headers: { "X-Request-Id": long } })).arrayBuffer();
+  for (const width of [390, 1280]) {
+    for (const path of ["", "/problems", "/endpoints"]) {
+      const page = await openPage(browser, `${origin}/profiler${path}`, { viewport: { width, height: 800 } });
+      assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= innerWidth), `${path} at ${width}`);
+    }
+  }
+});
+
+test("the browser reads the request's split from Server-Timing", async () => {
+  const page = await openPage(browser, `${origin}/posts`);
+  const entries = await page.evaluate(() =>
+    performance
+      .getEntriesByType("navigation")[0]
+      .toJSON()
+      .serverTiming.map((entry) => entry.toJSON()),
+  );
+  const [total, db] = ["total", "db"].map((name) => entries.find((entry) => entry.name === name));
+  assert.ok(db.duration > 0 && db.duration < total.duration);
+  assert.match(db.description, /^SQL \(\d+ quer/);
+});
+
 test("endpoints are ranked by the chosen column, and each has its flame graph", async () => {
   const page = await openPage(browser, `${origin}/profiler`);
   const first = page.locator("tbody tr td:first-child a").first();
@@ -70,7 +130,7 @@ test("a visitor's markup stays text", async () => {
     headers: { "X-Request-Id": MARKUP },
   });
   await reply.arrayBuffer();
-  for (const path of [reply.headers.get("x-profile-url"), "/profiler", "/profiler/endpoints"]) {
+  for (const path of [reply.headers.get("x-profile-url"), "/profiler", "/profiler/problems", "/profiler/endpoints"]) {
     const page = await openPage(browser, origin + path);
     assert.equal(await page.locator("img").count(), 0);
     assert.deepEqual(page.problems, []);

@@ -59,11 +59,12 @@ folded("main;#{hostile} 3\nmain;__proto__;constructor 1\n").write("names.html")
 folded("main;parse 90\nmain;render 20\n").diff(folded("main;parse 60\nmain;render 40\n")).write("change.html")
 folded("#{Array.new(5000) { "call#{_1}" }.join(";")} 1\n").write("deep.html")
 shop.filter(thread: "none").write("empty.html")
+require_relative "journey_pages"
 lossy = Profiler.profile(max_memory: 1, threads: :current) { Shop.new.refund }.write("lossy.html")
 
 puts JSON.generate(
   cpu: shop.top(limit: nil).group_by(&:name).transform_values { |rows| rows.sum(&:total_value) },
   globex: shop.filter(labels: { tenant: "globex" }).total(:cpu), mainWall: shop.filter(thread: "main").total(:wall),
   spanSeconds: shop.spans.find { _1.kind == "sql" }.then { [_1.started_at - shop.started_at, _1.duration] },
-  duration: shop.duration, lost: lossy.stats[:lost].values.sum
+  hasAllocations: Profiler.capabilities[:allocations], duration: shop.duration, lost: lossy.stats[:lost].values.sum
 )

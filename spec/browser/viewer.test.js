@@ -1,66 +1,25 @@
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { launch, openPage } from "./browser.js";
-import { folder, isAbout, timeIn, truth } from "./pages.js";
+import { timeIn, truth } from "./pages.js";
+import {
+  BAR_HEIGHT,
+  assertTime,
+  barsAt,
+  cardText,
+  colorAt,
+  namesAt,
+  pointAt,
+  press,
+  testPage,
+  textOf,
+  tooltipAt,
+  totalOf,
+} from "./viewer.js";
 
-const BAR_HEIGHT = 20;
-const browser = await launch();
-after(() => browser.close());
-
-/** Every page must also run without an error, and ask for nothing but itself. */
-function testPage(title, name, body, options) {
-  test(title, async () => {
-    const url = pathToFileURL(`${folder}/`) + name;
-    const page = await openPage(browser, url, options);
-    try {
-      await body(page);
-      assert.deepEqual([page.problems, page.requested], [[], [url.split("#")[0]]]);
-    } finally {
-      await page.close();
-    }
-  });
-}
-
-const textOf = (page, selector) => page.locator(selector).first().innerText();
-const cardText = (page, name) => page.getByRole("region", { name, exact: true }).innerText();
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
-const assertTime = (text, ns, share) => assert.ok(isAbout(timeIn(text), ns, share), `${text} is not ${ns} ns`);
-
-/** The point in the main canvas at a share of its width, and so many pixels down. */
-async function pointAt(page, across, y) {
-  const box = await page.locator("main canvas").boundingBox();
-  return [box.x + across * box.width, box.y + y];
-}
-
-async function tooltipAt(page, across, y) {
-  await page.mouse.move(...(await pointAt(page, across, y)));
-  return page.locator(".tooltip").evaluate((tooltip) => (tooltip.hidden ? "" : tooltip.innerText));
-}
-
-/** The tooltips of the bars in one column of the flame graph, from the top. */
-async function barsAt(page, across) {
-  const bars = [];
-  for (let text; (text = await tooltipAt(page, across, (bars.length + 0.5) * BAR_HEIGHT));) bars.push(text);
-  return bars;
-}
-
-const namesAt = async (page, across) => (await barsAt(page, across)).map((text) => text.split("\n")[0]);
-
-/** Red, green and blue, near the top of a bar. */
-function colorAt(page, across, row) {
-  const read = (canvas, [x, y]) => [...canvas.getContext("2d").getImageData(x * canvas.width, y, 1, 1).data];
-  return page.locator("main canvas").evaluate(read, [across, row * BAR_HEIGHT + 2]);
-}
-
-async function totalOf(page, name) {
-  const row = page.getByRole("row").filter({ has: page.locator(".name", { hasText: name }) });
-  return (await row.count()) === 0 ? null : row.first().getByRole("cell").nth(1).innerText();
-}
-
-testPage("opens on time by state, then the app's hottest line", "shop.html", async (page) => {
-  const [first, second] = await page.getByRole("region").all();
-  assert.match(await first.innerText(), /^Time by state.*Running.*Blocked.*of idle threads left out/s);
+testPage("opens on findings, queries and time by state, then the app's hottest line", "shop.html", async (page) => {
+  const [findings, queries, first, second] = await page.getByRole("region").all();
+  assert.match(await findings.innerText(), /^Findings.*in one query, SELECT 1, from app\/shop.rb:7/s);
+  assert.match(await queries.innerText(), /^Queries.*1 ×\s+SELECT 1/s);
+  assert.match(await first.innerText(), /^Time by state.*Running.*Blocked/s);
   assert.match(await second.innerText(), /^Hottest lines in the app.*?%\nLedger.book\(0.2\) # items\napp\/shop.rb:4/s);
   assert.match(await textOf(page, "header"), /\d+ samples · 10 threads · [\d,]+ Hz reached of 997/);
   assert.match(await cardText(page, "Spans"), /sql\nRate Load\n1 ×/);
@@ -94,7 +53,10 @@ testPage("folds gems, colours by origin, zooms and inverts", "shop.html#flame", 
   assert.ok(app[0] > app[2] && gem[0] < gem[2]);
 
   await page.mouse.click(...(await pointAt(page, 0.2, (row + 0.5) * BAR_HEIGHT)));
-  assert.match(await textOf(page, ".details"), /^Shop#checkout.*Lines.*3 +Ledger.book\(0.05\).*4 +Ledger.book/s);
+  assert.match(
+    await textOf(page, ".details"),
+    /^Shop#checkout.*Lines.*Ledger.book\(0.2\).*line 4 · self .*Ledger.book\(0.05\).*line 3/s,
+  );
   assert.equal((await namesAt(page, 0.97))[row], "Shop#checkout");
   await press(page, "Reset zoom");
   assert.notEqual((await namesAt(page, 0.97))[row], "Shop#checkout");
@@ -176,7 +138,7 @@ testPage("works from the keyboard", "names.html", async (page) => {
 });
 
 testPage("shows a rise in red and a fall in blue", "change.html", async (page) => {
-  assert.equal(await textOf(page, ".verdict"), "samples: 100 → 110 +10 +10.0%");
+  assert.match(await textOf(page, ".verdict"), /^samples: 100 → 110 \+10 \+10.0%\n.*share of the baseline's total/);
   await press(page, "Flame graph");
   assert.match((await barsAt(page, 0.2))[2], /^parse\n60 → 90, \+30 \(\+30.0%\)/);
   const [rise, fall] = [await colorAt(page, 0.3, 2), await colorAt(page, 0.9, 2)];

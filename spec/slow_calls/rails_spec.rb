@@ -30,6 +30,8 @@ RSpec.describe "The gem in a Rails app", :in_folder do
         session[:admin] = true if params[:admin]
         ActiveRecord::Base.connection.select_value("SELECT 'SECRET' AS a", "Secret Load")
         Rails.cache.fetch("SECRET") { 1 }
+        raise KeyError if params[:fail]
+
         render inline: "<%= sleep(params[:sleep].to_f) %>"
       end
     end
@@ -57,6 +59,17 @@ RSpec.describe "The gem in a Rails app", :in_folder do
       ["view", { name: "inline template" }], ["controller", { name: "PagesController#show" }]
     )
     expect(Zlib.gunzip(profile.to_pprof)).not_to include("SECRET")
+  end
+
+  it "shows the class of an error that Rails has turned into a page, and each endpoint's queries" do
+    captures, endpoints, timing = in_app(<<~RUBY)
+      get("/page?fail=1&profile=1")
+      timing = get("/page")["Server-Timing"]
+      answer([*%w[/ /endpoints].map { JSON.parse(get("/profiler\#{_1}?format=json").body) }, timing])
+    RUBY
+    expect(captures["captures"]).to include(include("error" => "KeyError", "status" => 500))
+    expect(endpoints["endpoints"]).to match([include("requests" => 2, "queries_per_request" => be >= 1)])
+    expect(timing).to include('desc="SQL (1 query)"')
   end
 
   it "does nothing elsewhere until it is enabled" do

@@ -24,6 +24,6 @@ Post.insert_all(Array.new(20) { { title: text.call(3), body: text.call(2000) } }
 Comment.insert_all(Array.new(100) { |index| { post_id: (index % 20) + 1, body: text.call(12) } })
 numbers = ->(count) { "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < #{count})" }
 ["INSERT INTO customers (name) #{numbers.call(4000)} SELECT 'Customer ' || n FROM numbers",
- "INSERT INTO orders (customer_id, total) #{numbers.call(300_000)} SELECT n / 76 + 1, n * 719 % 10007 FROM numbers",
+ "INSERT INTO orders (customer_id, total) #{numbers.call(500_000)} SELECT n / 126 + 1, n * 719 % 10007 FROM numbers",
  "ANALYZE"].each { |sql| ActiveRecord::Base.connection.execute(sql) }
 ActiveRecord::Base.connection_pool.disconnect!

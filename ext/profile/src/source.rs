@@ -1,5 +1,6 @@
 //! The source files that a profile names, where this machine has them.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -17,6 +18,8 @@ pub struct SourceFile {
     lines: Vec<String>,
     /// It is newer than the profile, or was found in another place.
     pub may_differ: bool,
+    /// It has not even been copied or renamed since, which is how a deploy replaces a file and keeps its old date.
+    pub is_untouched: bool,
 }
 
 impl SourceFile {
@@ -34,9 +37,12 @@ impl SourceFile {
             None => bytes.starts_with(b"#!"),
         };
         let started = profile.window.start_unix_ns.map(|ns| UNIX_EPOCH + Duration::from_nanos(ns.unsigned_abs()));
+        let may_differ = path != named || about.modified().ok().zip(started).is_some_and(|(saved, run)| saved > run);
+        let touched_ns = about.ctime().saturating_mul(1_000_000_000).saturating_add(about.ctime_nsec());
         is_code.then(|| Self {
             lines: String::from_utf8_lossy(&bytes).lines().map(shortened).collect(),
-            may_differ: path != named || about.modified().ok().zip(started).is_some_and(|(saved, run)| saved > run),
+            may_differ,
+            is_untouched: !may_differ && profile.window.start_unix_ns.is_some_and(|ns| touched_ns <= ns),
         })
     }
 
@@ -55,5 +61,5 @@ fn moved(path: &Path, base: Option<&str>) -> Vec<PathBuf> {
 
 fn shortened(line: &str) -> String {
     let line = line.trim_end().replace('\t', "  ");
-    line.char_indices().nth(MAX_LINE_CHARS).map_or(line.clone(), |(end, _)| format!("{}…", &line[..end]))
+    line.char_indices().nth(MAX_LINE_CHARS).map(|(end, _)| format!("{}…", &line[..end])).unwrap_or(line)
 }

@@ -38,7 +38,7 @@ module StackprofRs
         change = combining { profile.diff(baseline) }
         print_table(change)
         save(change, files) if @out
-        @allowed ? judge(change, baseline) : 0
+        @allowed ? judge(change) : 0
       end
 
       def save(change, files)
@@ -46,9 +46,10 @@ module StackprofRs
         write(change, @out, files.map { |file| title_of([file]) }.join(" → "), options)
       end
 
-      def judge(change, baseline)
+      def judge(change)
         metric = @options.fetch(:metric, change.default_metric)
-        growth, before = [change, baseline].map { |profile| profile.total(metric) }
+        before, after = change.send(:sides, **@options)
+        growth = after - before
         return 0 if growth * 100 <= before * Rational(@allowed)
 
         amount = before.zero? ? "from nothing" : format("by %.1f%%", 100.0 * growth / before)

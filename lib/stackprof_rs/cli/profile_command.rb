@@ -33,6 +33,7 @@ module StackprofRs
 
       def define_table(parser)
         parser.on("-n", "--limit ROWS", OptionParser::DecimalInteger, "Rows to show (20)") { @options[:limit] = _1 }
+        parser.on("--idle", "Also count the waits of threads that had nothing to do") { @options[:idle] = true }
         parser.on("--markdown", "A compact form, to paste into a ticket") { @markdown = true }
       end
 

@@ -24,7 +24,7 @@ module StackprofRs
         parser.on("-o", "--out FILE", "Where to write") { @out = _1 }
         parser.on("--[no-]open", "Whether to open a browser") { @open = _1 }
         parser.on("--title TEXT", "The page's title") { @options[:title] = _1 }
-        parser.on("--no-source", "Leave out the text of the app's lines") { @options[:source] = false }
+        parser.on("--no-source", "Leave out the text of the sampled lines") { @options[:source] = false }
         define_metric(parser)
         @filters.define(parser)
         @range.define(parser)

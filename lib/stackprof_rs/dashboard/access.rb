@@ -27,6 +27,8 @@ module StackprofRs
         Log.rescuing("authorize failed, so the request was refused") { @authorize.call(::Rack::Request.new(env)) }
       end
 
+      def grants_timing?(env) = development? || allows?(env)
+
       def refusal(env)
         return "Forbidden\n" if @authorize || !development?
 
@@ -38,7 +40,7 @@ module StackprofRs
 
       private
 
-      def development? = defined?(::Rails.env) && ::Rails.env.development?
+      def development? = Requests::Settings.development?
 
       def advice(addresses) = <<~TEXT
         To allow a container's host or another address, add to config/environments/development.rb:

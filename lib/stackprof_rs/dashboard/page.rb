@@ -1,17 +1,25 @@
 # frozen_string_literal: true
 
+require_relative "markup"
+require_relative "notices"
+require_relative "paging"
+require_relative "wording"
+
 module StackprofRs
   module Dashboard
-    # What the dashboard's pages share. A subclass has TITLE and `content`.
+    # What the dashboard's pages share. A subclass has TITLE, PATH, `content` for people and `facts` for programs.
     class Page
+      include Markup
+      include Wording
+
       STYLE = File.read(File.join(__dir__, "page.css"), encoding: Encoding::UTF_8).freeze
-      TABS = { "Slow requests" => "/", "Endpoints" => "/endpoints" }.freeze
+      TABS = { "Slow requests" => "/", "Problems" => "/problems", "Endpoints" => "/endpoints" }.freeze
 
-      # Text that is already HTML. Any other is escaped.
-      Markup = Struct.new(:html)
-
-      def initialize(base)
+      # `base` is the dashboard's own address, and `query` has the parameters of this page's.
+      def initialize(tracker, base, query)
+        @tracker = tracker
         @base = base
+        @query = query.reject { |_, value| value.to_s.empty? }
       end
 
       def html
@@ -32,29 +40,39 @@ module StackprofRs
 
       private
 
-      def escape(text) = ::Rack::Utils.escape_html(Text.scrubbed(text))
-
-      def tag(name, *children, **attributes)
-        opening = attributes.compact.map { |attribute, value| %( #{attribute}="#{escape(value)}") }.join
-        inside = children.flatten.compact.map { |child| child.is_a?(Markup) ? child.html : escape(child) }
-        Markup.new("<#{name}#{opening}>#{inside.join}</#{name}>")
-      end
+      def address(path, **query) = query.compact.empty? ? path : "#{path}?#{::Rack::Utils.build_query(query.compact)}"
 
       def link(text, path, **attributes) = tag(:a, text, href: "#{@base}#{path}", **attributes)
 
-      def table(headings, rows) = tag(:table, tag(:thead, tag(:tr, headings)), tag(:tbody, rows.map { tag(:tr, _1) }))
+      # This page's address with some parameters changed. Any change but the page's own starts at the first page.
+      def changed(**changes)
+        kept = %i[endpoint kind q sort].to_h { |name| [name, @query[name.to_s]] }
+        address(self.class::PATH, **kept, **changes)
+      end
+
+      def table(name, headings, rows)
+        tag(:table, tag(:thead, tag(:tr, headings)), tag(:tbody, rows.map { tag(:tr, _1) }), class: name)
+      end
+
+      def sorting(title, order, chosen, **attributes)
+        tag(:th, link(title, changed(sort: order)), "aria-sort": ("descending" if order == chosen), **attributes)
+      end
 
       def number(*children, **attributes) = tag(:td, *children, class: "number", **attributes)
 
-      def time(seconds)
-        return "–" unless seconds
-        return seconds.zero? ? "0" : "<0.1 ms" if seconds < 0.0001
-        return format("%.2f s", seconds) if seconds >= 1
+      def bar(part, whole) = tag(:span, class: "bar", style: "width: #{whole.zero? ? 0 : (100 * part / whole).round}%")
 
-        format(seconds >= 0.1 ? "%.0f ms" : "%.1f ms", seconds * 1000)
+      def empty(*children) = tag(:p, children, class: "empty")
+
+      def warnings(notices) = notices.to_a.map { |text| tag(:p, text, class: "notice", role: "note") }
+
+      def pager(paging)
+        return if paging.last == 1
+
+        step = ->(text, page) { link(text, changed(page:), class: "button") if page.between?(1, paging.last) }
+        shown = "#{count(paging.skipped + 1)} to #{count(paging.skipped + paging.rows.size)} of #{count(paging.total)}"
+        tag(:footer, step.call("Previous", paging.number - 1), tag(:span, shown), step.call("Next", paging.number + 1))
       end
-
-      def moment(time) = time.getutc.strftime("%F %T UTC")
     end
   end
 end

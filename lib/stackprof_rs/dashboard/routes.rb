@@ -2,21 +2,22 @@
 
 require_relative "captures_page"
 require_relative "endpoints_page"
+require_relative "missing_page"
 require_relative "pprof_routes"
+require_relative "problems_page"
+require_relative "replies"
 
 module StackprofRs
   module Dashboard
     # The routes under `mount_at`.
     class Routes
-      HTML = "text/html; charset=utf-8"
-      TEXT = "text/plain; charset=utf-8"
-      PPROF = "application/octet-stream"
+      PAGES = { "" => CapturesPage, "/problems" => ProblemsPage, "/endpoints" => EndpointsPage }.freeze
+      READS = %w[GET HEAD].freeze
       HEADERS = {
         "cache-control" => "no-store", "x-content-type-options" => "nosniff", "referrer-policy" => "no-referrer",
         "content-security-policy" => "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; " \
                                      "img-src data:; frame-ancestors 'none'"
       }.then { |all| ::Rack.release.to_i >= 3 ? all : all.transform_keys { _1.gsub(/\b\w/, &:upcase) } }.freeze
-      NOT_FOUND = "There is no such page. A capture may have made way for newer ones.\n"
       # Another worker may still be writing a capture whose address was just handed out.
       TIME_TO_WRITE = 3
 
@@ -42,15 +43,16 @@ module StackprofRs
       def archive = @tracker.archive
 
       def answer(env)
-        return [403, TEXT, @access.refusal(env)] unless @access.allows?(env)
-        return [405, TEXT, "Use GET.\n", { "allow" => "GET, HEAD" }] unless %w[GET HEAD].include?(env["REQUEST_METHOD"])
+        return Replies.text(403, @access.refusal(env)) unless @access.allows?(env)
+        return Replies.text(405, "Use GET.\n", { "allow" => "GET, HEAD" }) unless READS.include?(env["REQUEST_METHOD"])
 
         archive.flush
         path = env["PATH_INFO"].b.delete_prefix(@mount_at.b).chomp("/")
-        route(path, query_of(env), "#{env["SCRIPT_NAME"]}#{@mount_at}") || [404, TEXT, NOT_FOUND]
+        visit = ["#{env["SCRIPT_NAME"]}#{@mount_at}", query_of(env)]
+        route(path, *visit) || page(MissingPage, *visit, 404)
       rescue Error, SystemCallError => e
         Log.exception("the dashboard failed", e)
-        [500, TEXT, "The profiler failed: #{e.class}. Its log has more.\n"]
+        Replies.text(500, "The profiler failed: #{e.class}. Its log has more.\n")
       end
 
       def query_of(env)
@@ -59,31 +61,48 @@ module StackprofRs
         {}
       end
 
-      def route(path, query, base)
+      def route(path, base, query)
         case path
-        when "" then [200, HTML, CapturesPage.new(base, archive.captures.summaries, @tracker.settings).html]
-        when "/endpoints" then [200, HTML, EndpointsPage.new(base, archive.windows, query["sort"]).html]
-        when %r{\A/endpoints/profile(\.pb\.gz)?\z} then endpoint(query["name"], Regexp.last_match(1))
-        when %r{\A/captures/([^/]+?)(\.pb\.gz)?\z} then capture(*Regexp.last_match.captures)
+        when *PAGES.keys then page(PAGES[path], base, query)
+        when %r{\A/endpoints/profile(\.pb\.gz)?\z} then endpoint(query["name"].to_s, Regexp.last_match(1), base)
+        when %r{\A/captures/([^/]+?)(\.pb\.gz)?\z} then capture(*Regexp.last_match.captures, base, query)
         when %r{\A/pprof/(profile|allocs|heap)\z} then scrape(Regexp.last_match(1), query)
         end
       end
 
-      def show(profile, title, raw) = raw ? [200, PPROF, profile.to_pprof] : [200, HTML, profile.to_html(title:)]
+      def page(kind, base, query, status = 200)
+        page = kind.new(@tracker, base, query)
+        query["format"] == "json" ? Replies.json(page.facts, status) : Replies.html(page.html, status)
+      end
 
-      def endpoint(name, raw) = archive.windows.profile(name)&.then { |profile| show(profile, name, raw) }
+      def viewer(profile, title, back) = Replies.html(profile.send(:to_dashboard_page, title, back))
 
-      def capture(id, raw)
+      def endpoint(name, raw, base)
+        profile = archive.windows.profile(name) or return
+        raw ? Replies.pprof(profile.to_pprof, name, "samples") : viewer(profile, name, "#{base}/endpoints")
+      end
+
+      def capture(id, raw, base, query)
         file = archive.captures.file(id) or return
         sleep 0.02 while !File.exist?(file) && just_made?(id)
-        archive.captures.read(id)&.then { |profile| show(profile, profile.metadata[:name], raw) }
+        profile = archive.captures.read(id) or return
+        name = profile.metadata[:name]
+        return Replies.pprof(profile.to_pprof, name, id[/\w+/]) if raw
+
+        query["format"] == "json" ? capture_facts(id, Capture.new(profile)) : viewer(profile, name, "#{base}/")
       end
 
       def just_made?(id) = id.between?(*[Clock.time - TIME_TO_WRITE, Clock.time].map { Folder.stamp(_1) })
 
+      def capture_facts(id, capture)
+        summary = archive.captures.summary(id) or return
+        Replies.json({ **summary, breakdown: capture.breakdown, preempted: capture.preempted,
+                                  queries: capture.queries.map(&:to_h), metadata: capture.profile.metadata })
+      end
+
       def scrape(name, query)
         answer = PprofRoutes.new(@tracker).answer(name, query)
-        answer.is_a?(Profile) ? show(answer, nil, true) : [answer.first, TEXT, "#{answer.last}\n"]
+        answer.is_a?(Profile) ? Replies.pprof(answer.to_pprof, name) : Replies.text(answer.first, "#{answer.last}\n")
       end
     end
   end

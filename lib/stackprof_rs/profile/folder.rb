@@ -13,13 +13,19 @@ module StackprofRs
 
       # Sorts before every id that is made after `time`.
       def stamp(time) = time.getutc.strftime("%Y%m%dT%H%M%S-%6N")
+
+      # The second in which an id was made. Nil if its digits are no date.
+      def time_of(id)
+        Time.utc(*id.unpack("a4a2a2xa2a2a2"))
+      rescue ArgumentError
+        nil
+      end
     end
 
     attr_reader :path
 
     def initialize(path)
       @path = path
-      @summaries = {}
     end
 
     # Newest first.
@@ -38,12 +44,6 @@ module StackprofRs
       file(id)&.then { |name| Profile.read(name) if File.file?(name) }
     rescue Error, ArgumentError => e
       Log.seldom("cannot read a stored profile", e) if File.exist?(file(id))
-    end
-
-    # Each file's id with what the block makes of its profile. Files never change, so each is read once.
-    def summaries(&summarize)
-      known = @summaries
-      @summaries = ids.to_h { |id| [id, known[id] || read(id)&.then(&summarize)] }.compact
     end
 
     private

@@ -16,6 +16,14 @@ module StackprofRs
     # Reads any pprof file, folded stacks or StackProf dump, gzipped or not.
     def self.read(source) = new(Input.parse(source))
 
+    # What files are named relative to. Nil if it has been removed.
+    def self.working_folder
+      Dir.pwd
+    rescue SystemCallError
+      nil
+    end
+    private_class_method :working_folder
+
     # The value of the block that was profiled.
     attr_reader :value
 

@@ -17,9 +17,9 @@ module StackprofRs
     # Gzipped bytes.
     def to_pprof = @native.to_pprof
 
-    # The viewer, as one page that asks for nothing else. `source: false` leaves out the text of the app's lines.
+    # The viewer, as one page that asks for nothing else. `source: false` leaves out the text of the sampled lines.
     def to_html(title: nil, metric: nil, source: true)
-      @native.to_html(recorded(metric), title && Text.of(title), source, working_folder)
+      @native.to_html(metric.nil? ? nil : recorded(metric), title && Text.of(title), source, working_folder, nil)
     end
 
     # A line for each stack, with its value in the metric's unit.
@@ -45,21 +45,33 @@ module StackprofRs
     end
 
     # Findings, totals by state, then the top functions. With `method:`, the lines, callers and callees of those named.
-    def to_s(metric: nil, limit: 20, method: nil, color: false) = report(metric, limit, method, color ? :color : :plain)
+    # `idle: true` also counts the waits of threads that had nothing to do.
+    def to_s(metric: nil, limit: 20, method: nil, color: false, idle: false)
+      report(metric, limit, method, style: color ? :color : :plain, idle:)
+    end
 
     # The same, to paste into a ticket.
-    def to_markdown(metric: nil, limit: 10, method: nil) = report(metric, limit, method, :markdown)
+    def to_markdown(metric: nil, limit: 10, method: nil, idle: false)
+      report(metric, limit, method, style: :markdown, idle:)
+    end
 
     private
+
+    def to_capture_file = Native.capture_file(@native, working_folder)
+
+    def to_dashboard_page(title, back) = @native.to_html(nil, title && Text.of(title), true, working_folder, back)
+
+    # A difference's totals before and after, as its report has them.
+    def sides(metric: nil, idle: false, **) = @native.sides(recorded(metric), idle)
 
     def content_for(writer, name, format_options)
       options = Formats.options(writer, name, format_options)
       writer == :to_trace_dat ? TraceDat.new(@native, **options) : public_send(writer, **options)
     end
 
-    def report(metric, limit, method, style)
-      names = method.nil? ? [] : methods_named(method, metric)
-      @native.report(recorded(metric), rows(limit), names, style, working_folder)
+    def report(metric, limit, method, **options)
+      methods = method.nil? ? [] : methods_named(method, metric)
+      @native.report(recorded(metric), { limit: rows(limit), methods:, base_folder: working_folder, **options })
     end
 
     # A template is found by its file, as a report shows it, and by its method's name.
@@ -76,10 +88,6 @@ module StackprofRs
       raise UnsupportedError, "the #{format} format cannot hold a difference; use .html, .pb.gz, .folded or .txt"
     end
 
-    def working_folder
-      Dir.pwd
-    rescue SystemCallError
-      nil
-    end
+    def working_folder = Profile.send(:working_folder)
   end
 end

@@ -84,6 +84,7 @@ module StackprofRs
       def write(id, profile, settings)
         captures.write(id, profile, settings)
       rescue Error, SystemCallError => e
+        sums.count_unwritten(profile.metadata[:name]) unless profile.metadata[:was_fast]
         Log.seldom("cannot store a capture", e)
       end
 

@@ -12,12 +12,9 @@ module StackprofRs
       LONGEST_KEPT = 24 * 60 * 60
       WRITES_PER_PRUNE = 10
 
-      # A time that some request could not measure is nil.
-      Totals = Struct.new(:requests, :slow, :captured, :wall_ns, :cpu_ns, :gc_ns, :gvl_wait_ns) do
-        def self.zero = new(*members.map { 0 })
-
-        def add(values) = members.zip(values) { |name, more| self[name] = self[name] && more && (self[name] + more) }
-      end
+      # A Hash for each endpoint, and the time that the windows with requests cover. `charted` is the Range of times
+      # over which each endpoint's `mean_over_time` is spread.
+      Overview = Struct.new(:endpoints, :since, :until, :charted)
 
       def initialize(path)
         super
@@ -30,50 +27,15 @@ module StackprofRs
         @writes += 1
       end
 
-      # Totals by endpoint, and when the oldest window that has any began.
-      def totals
-        windows = summaries.values.reject { |_, totals| totals.empty? }
-        sums = Hash.new { |all, name| all[name] = Totals.zero }
-        windows.each { |_, totals| totals.each { |name, values| sums[name].add(values) } }
-        [sums, windows.map(&:first).min]
-      end
-
-      # By endpoint: the objects allocated, and the requests in the windows that counted those.
-      def allocations
-        sums = {}
-        summaries.values.select(&:last).each do |_, totals, objects|
-          (objects.keys | totals.keys).each do |name|
-            sums[name] = [objects[name].to_i, totals.dig(name, 0).to_i].zip(sums[name] || [0, 0]).map(&:sum)
-          end
-        end
-        sums
+      def overview
+        times = ids.to_h { |id| [file(id), Folder.time_of(id)] }.compact
+        sums = Native.endpoint_overview(times.keys, times.values.map(&:to_i))
+        Overview.new(sums[:endpoints], *sums.values_at(:since_ns, :until_ns).map { Clock.time_at(_1) },
+                     Range.new(*times.values.minmax))
       end
 
       # Nil for an endpoint that no window knows.
-      def profile(endpoint)
-        return unless totals.first.key?(endpoint)
-
-        # A long request has samples in windows before the one that counts it.
-        first, *others = ids.filter_map { |id| read(id)&.filter(labels: { endpoint: }) }
-        first&.merge(others)
-      end
-
-      private
-
-      def summaries
-        super do |profile|
-          totals = profile.metadata.fetch(:endpoints, []).to_h { |name, *sums| [name, sums] }
-          [profile.started_at, totals, allocated_in(profile)]
-        end
-      end
-
-      def allocated_in(profile)
-        return unless profile.total(:alloc_objects)
-
-        profile.labels.fetch(:endpoint, []).to_h do |endpoint|
-          [endpoint, profile.filter(labels: { endpoint: }).total(:alloc_objects)]
-        end
-      end
+      def profile(endpoint) = Native.endpoint_profile(ids.map { file(_1) }, endpoint)&.then { Profile.new(_1) }
     end
   end
 end

@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "server_timing"
+
 module StackprofRs
   module Requests
-    # A request that needs Ruby: a process's first, one that asks for its profile, or any under a callable, a Regexp or
-    # `counters:`. Only the app's own errors come out of it.
+    # A request that needs Ruby: a process's first, one that asks for its profile, or any under a callable, a Regexp,
+    # `counters:` or `server_timing:`. Only the app's own errors come out of it.
     class Exchange
       URL_HEADER = ::Rack.release.to_i >= 3 ? "x-profile-url" : "X-Profile-Url"
       # For a request that asks for its own profile, which may be a short one.
@@ -48,19 +50,28 @@ module StackprofRs
         ensure
           Native.set_threshold(number, @settings.threshold_ns { ::Rack::Request.new(@env) })
         end
-        (@asked_under && Log.rescuing("cannot record a request") { with_profile_url(@response, number) }) || @response
+        headers = Log.rescuing("cannot record a request") { own_headers(number) }
+        (headers&.any? && Log.rescuing("cannot add the profiler's headers") { with(headers, *@response) }) || @response
       end
 
       # Not decided until now, so that `authorize` can use the session.
-      def with_profile_url((status, headers, body), number)
-        return unless Native.in_request? && @access.grants_profile?(@env) && Native.keep(number)
+      def own_headers(number)
+        return unless Native.in_request?
+
+        timed = @settings.server_timing && @access.grants_timing?(@env)
+        { URL_HEADER => (profile_url(number) if @asked_under),
+          **(timed ? ServerTiming.header(@response[1], Native.split(number)) : {}) }.compact
+      end
+
+      def profile_url(number)
+        return unless @access.grants_profile?(@env) && Native.keep(number)
 
         @unit.capture_id = Folder.new_id
-        return unless @settings.mount_at
-
-        url = "#{@asked_under}#{@settings.mount_at}/captures/#{@unit.capture_id}"
-        [status, headers.merge(URL_HEADER => url), body]
+        "#{@asked_under}#{@settings.mount_at}/captures/#{@unit.capture_id}" if @settings.mount_at
       end
+
+      # The app's headers may be frozen, or shared between responses.
+      def with(more, status, headers, body) = [status, headers.merge(more), body]
 
       def close_response
         _, _, body = @response

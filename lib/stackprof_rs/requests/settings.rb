@@ -27,6 +27,7 @@ module StackprofRs
         on_capture: Config::CALLABLE.default(nil),
         spans: Config::BOOLEAN.default(true),
         queue_time: Config::BOOLEAN.default(true),
+        server_timing: Config::BOOLEAN.default(false),
         counters: Config::BOOLEAN.default(false),
         mount_at: MOUNT_POINT.default("/profiler"),
         authorize: Config::CALLABLE.default(nil),
@@ -36,8 +37,10 @@ module StackprofRs
 
       attr_reader(*SCHEMA.names)
 
+      def self.development? = defined?(::Rails.env) ? ::Rails.env.development? : false
+
       def initialize(given)
-        values = SCHEMA.resolve({ **SCHEMA.from_environment, **given })
+        values = SCHEMA.resolve({ server_timing: Settings.development?, **SCHEMA.from_environment, **given })
         values.each { |name, value| instance_variable_set(:"@#{name}", value) }
         # Made absolute now, because the program may change its folder.
         @path = File.absolute_path(@path)
@@ -51,7 +54,7 @@ module StackprofRs
       # What the extension needs to run a request without Ruby.
       def rules
         { threshold_ns: @slower_than_ns, usual_threshold_ns:, mount_at:, spans:, queue_time:, max_per_minute:,
-          ignored_paths: ignore.grep(String), needs_ruby: counters || !@slower_than_ns || !ignore.all?(String) }
+          ignored_paths: ignore.grep(String), needs_ruby: needs_ruby? }
       end
 
       # Those of the timeline's options that this process allows. The app runs all the same.
@@ -96,6 +99,8 @@ module StackprofRs
       end
 
       private
+
+      def needs_ruby? = counters || server_timing || !@slower_than_ns || !ignore.all?(String)
 
       def under?(path, rule) = path.start_with?(rule) && (rule.end_with?("/") || [nil, "/"].include?(path[rule.size]))
     end

@@ -37,8 +37,10 @@ module StackprofRs
         { name: @facts[:endpoint], **request, **@unit.details, **{ error: @facts[:error]&.name }.compact,
           still_streaming: @facts[:still_streaming] || nil, counters: @counters.to_h,
           **Spans.losses(*@facts[:dropped]), queued_ns: @facts[:queued_ns],
-          small_database: @development || nil }
+          small_database: @development || nil, **reasons }
       end
+
+      def reasons = { asked_for: @facts[:asked_for], was_fast: !@facts[:slow] }.select { |_, holds| holds }
 
       # Never its query string, headers or body.
       def request

@@ -41,7 +41,7 @@ module StackprofRs
       # The extension calls this, with interrupts deferred, for a request that was slow, was asked for, or in
       # development may hold an N+1.
       def capture(facts)
-        captured = facts[:call] && SlowRequest.new(facts, development: development?).store(archive, settings)
+        captured = facts[:call] && SlowRequest.new(facts, development: Settings.development?).store(archive, settings)
         return archive.count_captured(facts[:endpoint]) if captured && facts[:slow]
 
         Log.seldom("some slow requests or jobs were not captured; see max_per_minute") if facts[:slow]
@@ -54,14 +54,12 @@ module StackprofRs
 
       private
 
-      def development? = defined?(::Rails.env) ? ::Rails.env.development? : false
-
       def start_sampling
         archive.start(settings)
         Notifications.subscribe(self, spans: settings.spans)
         @watcher ||= Watcher.start(Options.new({ **settings.sampling, **settings.kernel }))
         native.start({ watcher: @watcher.id, endpoints: archive.sums, under_rails: defined?(::ActionDispatch),
-                       development: development? })
+                       active_record: defined?(::ActiveRecord), development: Settings.development? })
       end
     end
   end

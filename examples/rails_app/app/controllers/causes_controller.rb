@@ -18,7 +18,7 @@ class CausesController < ActionController::Base
   def many_records = render(plain: Order.all.to_a.size)
 
   def partials
-    @totals = Order.limit(3000).pluck(:total)
+    @totals = Order.limit(6000).pluck(:total)
   end
 
   def http = render(plain: Rates.fetch)

@@ -7,7 +7,7 @@ Cause::ALL = [
   ["n_plus_one", "A query for each of 4,000 customers"],
   ["slow_query", "One query that no index can help"],
   ["many_records", "Loading every order, only to count them"],
-  ["partials", "A partial for each of 3,000 rows"],
+  ["partials", "A partial for each of 6,000 rows"],
   ["http", "A call to a slow API"],
   *([["redis", "A slow Redis command"]] if ENV.key?("EXAMPLE_REDIS_URL")),
   ["file", "Reading a slow file"],

@@ -5,6 +5,6 @@ class Order < ActiveRecord::Base
 
   # No index can help, so the database compares every pair.
   def self.pairs_with_close_totals
-    where(id: ..90).joins("JOIN orders others ON ABS(others.total - orders.total) < 3").count
+    where(id: ..60).joins("JOIN orders others ON ABS(others.total - orders.total) < 3").count
   end
 end

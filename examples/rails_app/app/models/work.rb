@@ -14,7 +14,7 @@ module Work
   # The pattern tries every way to split the word before it fails.
   def self.check_names = for_seconds(0.7) { "#{"a" * 17}!".match?(NAME) }
 
-  def self.crunch = for_seconds(1.2) { 100_000.times.sum { _1 * _1 } }
+  def self.crunch = for_seconds(2) { 100_000.times.sum { _1 * _1 } }
 
   def self.rows = for_seconds(0.9) { Array.new(200_000) { |id| [id.to_s, [id], { id: }] } }
 

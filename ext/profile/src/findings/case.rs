@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use super::blame::Witnesses;
 use super::finding::{Finding, Kind, Place};
 use super::moments::{Moment, moments};
+use super::preempted_ns;
 use super::queries::{self, Query};
-use super::{idle, preempted_ns};
-use crate::model::{FrameId, Function, Profile, State};
-use crate::reading::{Signs, Wait, readings};
+use crate::model::{FrameId, Function, Profile, SampleKey, State};
+use crate::reading::{Idleness, Signs, Wait, readings};
 use crate::wording::{printable, rounded};
 use crate::{OrderedMap, task};
 
@@ -67,7 +67,9 @@ impl<'a> Case<'a> {
         let mut moments = moments(profile, &readings(profile, Function::origin))?;
         let (queries, witnesses) = (queries::grouped(profile, &moments), Witnesses::of(profile, &moments));
         witnesses.separate_waits_for_a_turn(&mut moments);
-        idle::leave_out(profile, &mut moments);
+        if let Some(idleness) = Idleness::of(profile) {
+            moments.retain(|moment| !idleness.is_idle(SampleKey { state: Some(moment.state), ..moment.key }));
+        }
         let total_ns = moments.iter().map(|moment| moment.ns).sum();
         let mut case = Self { profile, moments, queries, witnesses, starvation: None, total_ns, base_folder };
         case.take_out_starvation();

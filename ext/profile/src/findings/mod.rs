@@ -7,7 +7,6 @@
 pub mod blame;
 mod case;
 mod finding;
-mod idle;
 mod intervals;
 mod moments;
 mod queries;

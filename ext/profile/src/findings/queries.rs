@@ -31,7 +31,7 @@ pub struct Query<'a> {
     pub name: &'a str,
     pub place: Option<Place>,
     /// The call site was not recorded, and is that of the samples around the calls.
-    pub(super) is_place_guessed: bool,
+    pub is_place_guessed: bool,
     pub ns: u64,
     /// `None` unless every call's is known.
     pub rows: Option<u64>,
@@ -53,6 +53,9 @@ impl Query<'_> {
 
 /// Most time first. Those that the query cache answered are left out.
 pub fn queries(profile: &Profile) -> Vec<Query<'_>> {
+    if !profile.spans.iter().any(|span| span.kind == SQL_SPAN) {
+        return Vec::new();
+    }
     grouped(profile, &moments(profile, &readings(profile, Function::origin)).unwrap_or_default())
 }
 

@@ -19,6 +19,10 @@ const PREVIEW_BYTES: u64 = 1 << 16;
 /// How much of a file a decoder is given at a time.
 const PIECE_BYTES: usize = 1 << 15;
 const WINDOW_BITS: u8 = 15;
+/// RFC 1952: the header's fixed part, where its flags are, and the flag that says that extra fields follow.
+const HEADER_BYTES: usize = 10;
+const FLAGS_AT: usize = 3;
+const HAS_EXTRA: u8 = 4;
 
 static ENCODERS: Spares<ZlibEncoder<Vec<u8>>> = Spares::new();
 static DECODERS: Spares<GzDecoder<Piece>> = Spares::new();
@@ -48,6 +52,25 @@ impl<T> Spares<T> {
 
 pub fn is_gzip(file: &[u8]) -> bool {
     file.starts_with(&[0x1f, 0x8b])
+}
+
+/// Adds an extra field to the header that a `Packer` wrote, if it fits. Readers that do not know the tag skip it.
+pub fn put_extra(file: &mut Vec<u8>, tag: [u8; 2], content: &[u8]) {
+    if let Ok(length) = u16::try_from(content.len() + 4) {
+        file[FLAGS_AT] |= HAS_EXTRA;
+        let field = [&length.to_le_bytes()[..], &tag, &(length - 4).to_le_bytes(), content].concat();
+        file.splice(HEADER_BYTES..HEADER_BYTES, field);
+    }
+}
+
+/// Reads what `put_extra` added, and no more of the file.
+pub fn extra(mut file: impl Read, tag: [u8; 2]) -> Option<Vec<u8>> {
+    let mut start = [0; HEADER_BYTES + 6];
+    file.read_exact(&mut start).ok()?;
+    let [.., first, second, low, high] = start;
+    let mut content = vec![0; u16::from_le_bytes([low, high]).into()];
+    let is_there = is_gzip(&start) && start[FLAGS_AT] & HAS_EXTRA != 0 && [first, second] == tag;
+    (is_there && file.read_exact(&mut content).is_ok()).then_some(content)
 }
 
 /// Writes one gzip stream to `out`. If it is dropped before `finish`, its encoder is freed instead of reused.
@@ -226,6 +249,16 @@ mod tests {
             for file in [&file[..], &file[..PIECE_BYTES], &damaged, &[&file[..], b"not a gzip stream"].concat()] {
                 assert!(unpacked(file) == unpacked_by_flate2(file), "{length}");
             }
+        }
+    }
+
+    #[test]
+    fn an_extra_field_reads_back_and_leaves_the_content_alone() {
+        for (length, fits) in [(0, true), (65_531, true), (65_532, false)] {
+            let mut file = packed(b"content");
+            put_extra(&mut file, *b"ab", &text(length));
+            assert!(extra(&file[..], *b"ab") == fits.then(|| text(length)) && extra(&file[..], *b"ac").is_none());
+            assert_eq!([unpacked(&file), unpacked_by_flate2(&file)], [Ok(b"content".into()), Ok(b"content".into())]);
         }
     }
 

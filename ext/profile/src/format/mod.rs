@@ -3,9 +3,9 @@
 pub mod firefox;
 pub mod folded;
 pub mod gmon;
-mod gzip;
+pub(crate) mod gzip;
 pub mod html;
-mod json;
+pub(crate) mod json;
 mod limits;
 pub mod pprof;
 pub mod slow_call;
@@ -15,6 +15,7 @@ pub mod text;
 pub mod trace_dat;
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -76,6 +77,13 @@ pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
         return stackprof::read(bytes);
     }
     if folded::is_text(bytes) { folded::read(bytes) } else { pprof::read(bytes, was_gzipped) }
+}
+
+/// A file of a folder that other processes prune. `None` if it is gone, or is no plain file within the limit.
+pub(crate) fn stored_bytes(path: &Path) -> Option<Vec<u8>> {
+    let size = path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_BYTES as u64)?.len();
+    task::claim(size as usize);
+    std::fs::read(path).ok()
 }
 
 /// UTF-16 text as UTF-8. Other files stay as they are, so that bytes which are not UTF-8 can be kept in names.

@@ -95,6 +95,10 @@ impl<'a> SlowCall<'a> {
         ranked(self.parts.iter().map(|part| (part.state, part.wall_ns)))
     }
 
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
     /// The first finding, or else where most of the time went.
     pub fn cause(&self) -> Option<String> {
         self.findings.first().map(|finding| finding.summary.clone()).or_else(|| self.main_state())

@@ -8,9 +8,11 @@
 //!
 //! the line is that in `Rates.fetch`, its callee is `Net::HTTP.get`, and the signs below it say HTTP.
 
+mod idle;
 mod signs;
 mod wait;
 
+pub use idle::Idleness;
 pub use signs::Signs;
 pub use wait::Wait;
 

@@ -6,7 +6,7 @@ use crate::OrderedMap;
 use crate::model::{Function, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, Thread};
 
 pub const CLASS_LABEL: &str = "allocation_class";
-const ALLOC_OBJECTS: &str = "alloc_objects";
+pub const ALLOC_OBJECTS: &str = "alloc_objects";
 const INUSE_OBJECTS: &str = "inuse_objects";
 const INUSE_SPACE: &str = "inuse_space";
 const ENTRY_BYTES: usize = 64;

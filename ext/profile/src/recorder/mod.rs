@@ -16,7 +16,7 @@ use crate::OrderedMap;
 use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, State, Stats, ThreadId, Window};
 use accounts::Accounts;
 pub use accounts::ThreadUsage;
-pub use allocations::{Allocations, CLASS_LABEL};
+pub use allocations::{ALLOC_OBJECTS, Allocations, CLASS_LABEL};
 use import::Importer;
 pub use import::Source;
 pub use late_labels::label_all;

@@ -27,7 +27,8 @@ pub struct LineValues {
     pub total_value: i128,
 }
 
-/// One function's surroundings. A sample counts once for each line, caller and callee, however often it holds them.
+/// One function's surroundings. A sample counts once for each line that it holds. Under recursion it counts for the
+/// caller of the outermost call and the callee of the innermost, so that neither list adds up to more than the total.
 #[derive(Debug, Default)]
 pub struct Neighborhood {
     pub lines: BTreeMap<u32, LineValues>,
@@ -36,26 +37,31 @@ pub struct Neighborhood {
 }
 
 pub fn neighborhood(profile: &Profile, metric: usize, function: FunctionId) -> Neighborhood {
-    let (mut lines, mut callers, mut callees) = <(OncePerStack, OncePerStack, OncePerStack)>::default();
-    let mut found = Neighborhood::default();
+    let (mut lines, mut found) = (OncePerStack::default(), Neighborhood::default());
+    let [mut callers, mut callees] = <[OrderedMap<FunctionId, i128>; 2]>::default();
     for (stack, value) in (0..).map(StackId).zip(values_by_stack(profile, metric)).filter(|&(_, value)| value != 0) {
-        let mut callee = None;
+        let (mut callee, mut caller, mut is_innermost) = (None, None, true);
         for frame in profile.stacks.walk(stack).map(|frame| profile.stacks.frame(frame)) {
-            if callee == Some(function) {
-                callers.add(frame.function, stack, value);
-            }
             if frame.function == function {
-                callee.into_iter().for_each(|callee| callees.add(callee, stack, value));
+                if let Some(callee) = callee.filter(|_| is_innermost) {
+                    *callees.entry(callee).or_default() += value;
+                }
                 if let Some(line) = frame.line {
                     lines.add(line, stack, value);
                     found.lines.entry(line).or_default().self_value += if callee.is_none() { value } else { 0 };
                 }
+                (caller, is_innermost) = (None, false);
+            } else if callee == Some(function) {
+                caller = Some(frame.function);
             }
             callee = Some(frame.function);
         }
+        if let Some(caller) = caller {
+            *callers.entry(caller).or_default() += value;
+        }
     }
     lines.sums().for_each(|(line, sum)| found.lines.entry(line).or_default().total_value = sum);
-    Neighborhood { callers: ranked(callers.sums()), callees: ranked(callees.sums()), ..found }
+    Neighborhood { callers: ranked(callers), callees: ranked(callees), ..found }
 }
 
 #[derive(Default)]

@@ -118,7 +118,7 @@ fn joint_rate(profiles: &[&Profile]) -> Option<f64> {
 }
 
 /// From the first start to the last end, on the clock of the profile that started first.
-fn joint_window(profiles: &[&Profile]) -> Window {
+pub(super) fn joint_window(profiles: &[&Profile]) -> Window {
     let windows = || profiles.iter().map(|profile| profile.window);
     let earliest = windows().min_by_key(|window| window.start_unix_ns.unwrap_or(i64::MAX)).unwrap_or_default();
     let until_end =

@@ -7,6 +7,7 @@ mod gc_spans;
 mod lines;
 mod merge;
 mod series;
+mod sum;
 mod timeline;
 mod top;
 
@@ -16,5 +17,6 @@ pub use gc_spans::{GC_SPAN, estimate_gc_spans};
 pub use lines::{LineValues, Neighborhood, app_lines, neighborhood};
 pub use merge::{Mismatch, merge};
 pub use series::split_into_series;
+pub use sum::Sum;
 pub use timeline::{Lane, Slice, lanes};
 pub use top::{TopRow, top};

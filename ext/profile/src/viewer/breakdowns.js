@@ -1,13 +1,12 @@
 // The overview's cards that split the selection by state, span, label and thread.
 
 import { card, figure, row } from "./cards.js";
-import { button, el, swatch } from "./dom.js";
+import { el, swatch } from "./dom.js";
 import { spanColor } from "./palette.js";
 import { STATES, contexts, data, isDifference, metricNamed, threads } from "./profile.js";
 import {
   choose,
   chosen,
-  hidesIdle,
   inAllStates,
   selectedSpans,
   selection,
@@ -52,7 +51,7 @@ function toggleState(state) {
 }
 
 export function statesCard() {
-  const { metric, byContext, sizeByContext, idleSum } = inAllStates();
+  const { metric, byContext, sizeByContext } = inAllStates();
   const [values, sizes] = [byContext, sizeByContext].map((sums) => sumsByKey(sums, ({ state }) => [state]));
   // Another tool's `state` label may share a word or two with ours.
   if (sizes.size === 0 || sizes.has(null)) return null;
@@ -102,21 +101,12 @@ export function statesCard() {
       ),
     ),
   );
-  const idleNote =
-    idleSum !== 0 &&
-    hidesIdle() &&
-    el(
-      "span",
-      { class: "muted aside" },
-      `${shownAmount(idleSum, metric)} of idle threads left out `,
-      button("Show", () => choose({ showsIdle: true })),
-    );
   const total = isDifference ? shownSides(size, value, metric) : amount(value, data.metrics[metric].unit);
   return card(
     "Time by state",
     `${total} of ${data.metrics[metric].name} time`,
     bars,
-    el("div", { class: "legend" }, legend, idleNote),
+    el("div", { class: "legend" }, legend),
   );
 }
 
@@ -152,7 +142,11 @@ export function spansCard() {
   );
   return (
     rows.length > 0 &&
-    card("Spans", groups.size > rows.length ? `the longest ${rows.length} of ${groups.size}` : "", rows)
+    card(
+      "Spans",
+      groups.size > rows.length ? `measured; the longest ${rows.length} of ${groups.size}` : "measured",
+      rows,
+    )
   );
 }
 

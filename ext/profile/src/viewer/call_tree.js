@@ -107,10 +107,15 @@ export class Bar {
     return bars.reverse();
   }
 
-  /** The bar that is to this root what `other` is to its own, or the nearest above it. @param {Bar} other */
-  counterpart(other) {
+  /** The functions from below the root to this bar. */
+  get path() {
+    return this.lineage.slice(1).map((bar) => bar.func);
+  }
+
+  /** The bar at the end of a path, or the last one on the way that there is. @param {number[]} path */
+  descendant(path) {
     let bar = /** @type {Bar} */ (this);
-    for (const { func } of other.lineage.slice(1)) {
+    for (const func of path) {
       const child = bar.children.find((candidate) => candidate.func === func);
       if (!child) break;
       bar = child;

@@ -1,11 +1,13 @@
 // The small ranked tables that the overview and the details are made of.
 
-import { actsAsButton, el, squeezable, swatch } from "./dom.js";
+import { actsAsButton, button, el, squeezable, swatch } from "./dom.js";
 import { functions, isDifference, place } from "./profile.js";
-import { selection, shownAmount, shownShare } from "./store.js";
+import { choose, chosen, selection, shownAmount, shownShare } from "./store.js";
 import { ranking } from "./tally.js";
 
 /** @typedef {import("./dom.js").Child} CardChild */
+
+const LONGEST_LIST = 1000;
 
 /** @param {string} title @param {string} hint @param {...(CardChild | CardChild[])} content */
 export function card(title, hint, ...content) {
@@ -33,7 +35,12 @@ export function row(key, click, ...content) {
 /** @param {import("./profile.js").Func} func */
 export function functionName(func) {
   const title = [func.name, place(func)].filter(Boolean).join("\n");
-  return el("span", { class: "name function", title }, swatch(func.origin), squeezable(func.caption, /[#.][^#.]*$/));
+  return el(
+    "span",
+    { class: "name function", title },
+    swatch(func.origin),
+    squeezable(func.caption, / \S+$|[#.][^#.]*$/),
+  );
 }
 
 /**
@@ -44,9 +51,30 @@ export function functionName(func) {
  * @param {(func: number) => void} pick
  */
 export function functionRows(key, values, limit, pick) {
-  const ids = ranking(values);
-  const rows = ids
-    .slice(0, limit)
-    .map((id) => row(`${key} ${id}`, () => pick(id), figure(values[id]), functionName(functions[id])));
-  return ids.length > limit ? [...rows, el("div", { class: "muted more" }, `and ${ids.length - limit} more`)] : rows;
+  return shortList(key, ranking(values), limit, (id) =>
+    row(`${key} ${id}`, () => pick(id), figure(values[id]), functionName(functions[id])),
+  );
+}
+
+/**
+ * The first few items, and a button that opens the rest.
+ * @template Item
+ * @param {string} key
+ * @param {Item[]} items
+ * @param {number} limit
+ * @param {(item: Item) => HTMLElement} draw
+ */
+export function shortList(key, items, limit, draw) {
+  if (items.length <= limit) return items.map(draw);
+  const others = chosen.longLists.filter((list) => list !== key);
+  const isOpen = others.length < chosen.longLists.length;
+  const rows = items.slice(0, isOpen ? LONGEST_LIST : limit).map(draw);
+  const rest = `and ${items.length - rows.length} more`;
+  const toggle = () => choose({ longLists: isOpen ? others : [...others, key] }, true);
+  const attributes = { class: "plain link", "data-key": `more ${key}`, "aria-expanded": isOpen };
+  const unlisted = isOpen && items.length > rows.length && `${rest} `;
+  return [
+    ...rows,
+    el("div", { class: "muted more" }, unlisted, button(isOpen ? "Show fewer" : rest, toggle, attributes)),
+  ];
 }

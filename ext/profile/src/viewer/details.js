@@ -1,55 +1,53 @@
 // The panel beside the flame graph and the table: one function's lines, callers and callees.
 
-import { card, figure, functionRows, row } from "./cards.js";
+import { card, figure, functionRows, row, shortList } from "./cards.js";
+import { classesBy } from "./classes.js";
 import { button, el, fill } from "./dom.js";
 import { frames, functions, isDifference, stacks } from "./profile.js";
-import { choose, chosen, matches, selection, shownSides } from "./store.js";
-import { ranking, stacksAround } from "./tally.js";
+import { choose, chosen, matches, selection, shownAmount, shownSides } from "./store.js";
+import { callsOf, ranking } from "./tally.js";
 import { whereabouts } from "./tooltip.js";
+import { rearrange } from "./zoom.js";
 
 const DETAIL_ROWS = 12;
+const LINE_ROWS = 6;
 
 /** @param {number} func */
 function showFunction(func) {
   choose({ func });
 }
 
-/** @param {number} id @param {Int32Array} around */
-function linesCard(id, around) {
+/** @param {import("./profile.js").SourceFile | null} file */
+export function sourceWarning(file) {
+  if (file?.isWithheld) return "the file has changed since, so it is not quoted";
+  return file?.mayDiffer ? "the source may have changed since" : "";
+}
+
+/** @param {number} id */
+function linesCard(id) {
   const [{ tally }, { file }] = [selection(), functions[id]];
-  const totals = tally.totalBy(
-    frames.line.length,
-    (stack) => (stacks.func[stack] === id ? stacks.frame[stack] : -1),
-    around,
-  );
+  const frameOf = (/** @type {number} */ stack) => (stacks.func[stack] === id ? stacks.frame[stack] : -1);
+  const [totals, selves] = [tally.totalBy(frames.line.length, frameOf), tally.selfBy(frames.line.length, frameOf)];
+  const innermost = callsOf(id, (_, stack) => stack);
+  const classesOf = classesBy((stack) => frameOf(innermost[stack]));
   const sampled = ranking(totals).filter((frame) => frames.line[frame] > 0);
-  const rows = sampled
-    .sort((a, b) => frames.line[a] - frames.line[b])
-    .map((frame) => {
-      const [line, text] = [frames.line[frame], file?.source[frames.line[frame]]];
-      const code = el("code", { class: "name", title: text }, el("span", { class: "muted" }, `${line}  `), text);
-      return row("", null, figure(totals[frame]), code);
-    });
-  return (
-    rows.length > 0 &&
-    card("Lines", file?.mayDiffer ? "the source may have changed since" : "with what each calls", rows)
-  );
+  const rows = shortList("lines", sampled, LINE_ROWS, (frame) => {
+    const [line, text] = [frames.line[frame], file?.source[frames.line[frame]]];
+    const about = [text && `line ${line}`, `self ${shownAmount(selves[frame])}`, classesOf(frame)].filter(Boolean);
+    const code = el("code", { title: text }, text ?? `line ${line}`);
+    return row(
+      "",
+      null,
+      figure(totals[frame]),
+      el("span", { class: "name" }, code, el("small", {}, about.join(" · "))),
+    );
+  });
+  return rows.length > 0 && card("Lines", sourceWarning(file) || "with what each calls", rows);
 }
 
 /** @param {number} id */
 function functionDetails(id) {
-  const [{ tally, sizeTally }, around] = [selection(), stacksAround(id)];
-  const callerOf = (/** @type {number} */ stack) => stacks.func[stacks.caller[stack]];
-  const callers = tally.totalBy(
-    functions.length,
-    (stack) => (stacks.func[stack] === id ? callerOf(stack) : -1),
-    around,
-  );
-  const callees = tally.totalBy(
-    functions.length,
-    (stack) => (callerOf(stack) === id ? stacks.func[stack] : -1),
-    around,
-  );
+  const { tally, sizeTally } = selection();
   /** @param {string} name @param {"selfByFunction" | "totalByFunction"} kind */
   const sum = (name, kind) => {
     const both = isDifference && el("span", { class: "muted" }, shownSides(sizeTally[kind][id], tally[kind][id]));
@@ -60,9 +58,9 @@ function functionDetails(id) {
     values.some(Boolean) && card(title, "", functionRows(title, values, DETAIL_ROWS, showFunction));
   return [
     card("In all stacks", "", sum("total", "totalByFunction"), sum("self", "selfByFunction")),
-    linesCard(id, around),
-    neighbors("Callers", callers),
-    neighbors("Callees", callees),
+    linesCard(id),
+    neighbors("Callers", tally.callersOf(id)),
+    neighbors("Callees", tally.calleesOf(id)),
   ];
 }
 
@@ -73,7 +71,7 @@ function gemDetails(gem) {
     el(
       "p",
       {},
-      button(`Unfold ${gem}`, () => choose({ unfolded: [...chosen.unfolded, gem], func: null })),
+      button(`Unfold ${gem}`, () => rearrange({ unfolded: [...chosen.unfolded, gem], func: null })),
     ),
     card("Its functions", "total", functionRows("gem", totals, 2 * DETAIL_ROWS, showFunction)),
   ];
@@ -100,7 +98,7 @@ export class Details {
     const heading = el(
       "div",
       { class: "subject" },
-      el("h2", { title: func.name }, func.isFold ? func.name : func.caption),
+      el("h2", { title: func.name, tabindex: -1 }, func.isFold ? func.name : func.caption),
       close,
     );
     fill(this.element, heading, whereabouts(func), func.isFold ? gemDetails(func.name) : functionDetails(chosen.func));

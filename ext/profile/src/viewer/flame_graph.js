@@ -34,14 +34,13 @@ export function trunkRows() {
 }
 
 export class FlameGraph {
-  /** @param {(bar: Bar) => void} onPick */
-  constructor(onPick) {
+  /** @param {(bar: Bar) => void} onPick @param {() => Bar} zoomed The bar that has the whole width. */
+  constructor(onPick, zoomed = rootBar) {
     this.onPick = onPick;
+    this.zoomed = zoomed;
     this.surface = new Surface("Flame graph", () => this.paint());
     this.announcer = el("div", { class: "unseen", "aria-live": "polite" });
     this.element = el("div", { class: "flame" }, this.surface.element, this.announcer);
-    /** The bar that has the whole width. @type {Bar | null} */
-    this.zoomed = null;
     /** The bar that the keyboard is on. @type {Bar | null} */
     this.cursor = null;
     /** @type {Placed[][]} */
@@ -58,16 +57,16 @@ export class FlameGraph {
     canvas.tabIndex = 0;
     canvas.addEventListener("pointermove", (event) => this.hover(event));
     canvas.addEventListener("keydown", (event) => this.press(event));
+    canvas.addEventListener("focus", () => {
+      if (!canvas.matches(":focus-visible")) return;
+      this.cursor ??= this.rows[Math.floor(this.surface.top / BAR_HEIGHT)]?.[0].bar ?? null;
+      this.surface.draw();
+    });
     canvas.addEventListener("click", (event) => {
       const bar = this.barAt(event);
       hideTooltip();
       if (bar) onPick(bar);
     });
-  }
-
-  /** @param {Bar | null} bar */
-  zoomTo(bar) {
-    this.zoomed = this.cursor = bar?.parent ? bar : null;
   }
 
   /** @param {number} row */
@@ -81,9 +80,9 @@ export class FlameGraph {
   /** Row by row, from the zoomed bar's ancestors down to a little past the last row in sight. */
   layOut() {
     const [root, { width, top, height }] = [rootBar(), this.surface];
-    // A filter makes a new tree, in which the zoom stays on the same calls.
-    this.cursor &&= root.counterpart(this.cursor);
-    const zoomed = this.zoomed ? root.counterpart(this.zoomed) : root;
+    // A filter makes a new tree, in which the cursor stays on the same calls.
+    this.cursor &&= root.descendant(this.cursor.path);
+    const zoomed = this.zoomed();
     const rows = zoomed.lineage.map((bar) => [{ bar, x: 0, width }]);
     const lastRow =
       Math.max((top + height) / BAR_HEIGHT, rows.length, this.firstRow + height / BAR_HEIGHT) + ROWS_AHEAD;
@@ -167,12 +166,14 @@ export class FlameGraph {
     this.reveal(this.cursor);
   }
 
-  /** Scrolls as little as shows the bar and a few rows below it. @param {Bar} bar */
-  reveal(bar) {
+  /** Scrolls as little as shows the bar and some rows below it. @param {Bar} bar @param {number} rowsBelow */
+  reveal(bar, rowsBelow = 3) {
     const { surface } = this;
-    const y = (bar.lineage.length - 1) * BAR_HEIGHT;
+    const row = bar.lineage.length - 1;
+    this.firstRow = row;
     surface.draw();
-    surface.element.scrollTop = Math.min(y, Math.max(surface.top, y + 4 * BAR_HEIGHT - surface.height));
+    const lowest = (Math.min(row + rowsBelow, this.rows.length) + 1) * BAR_HEIGHT - surface.height;
+    surface.element.scrollTop = Math.min(Math.max(row - 1, 0) * BAR_HEIGHT, Math.max(surface.top, lowest));
     surface.draw();
   }
 }

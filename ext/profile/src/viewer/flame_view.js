@@ -4,10 +4,12 @@ import { Details } from "./details.js";
 import { button, el, fill, swatch } from "./dom.js";
 import { FlameGraph, trunkRows } from "./flame_graph.js";
 import { folds, functions, isDifference } from "./profile.js";
-import { choose, chosen } from "./store.js";
+import { choose, chosen, rootBar } from "./store.js";
+import { nearestMatch, rearrange, zoomOf, zoomedBar } from "./zoom.js";
 
 /** A longer trunk is scrolled out of the way. */
 const LONGEST_TRUNK = 12;
+const ROWS_UNDER_ZOOM = 16;
 
 export function colorKey() {
   const origins = new Set(functions.map((func) => func.origin));
@@ -32,12 +34,12 @@ export function foldSwitch() {
 }
 
 export function toggleFolding() {
-  choose({ foldsGems: !chosen.foldsGems, unfolded: [] });
+  rearrange({ foldsGems: !chosen.foldsGems, unfolded: [] });
 }
 
 export class FlameView {
   constructor() {
-    this.graph = new FlameGraph((bar) => this.open(bar));
+    this.graph = new FlameGraph((bar) => this.open(bar), zoomedBar);
     this.details = new Details();
     this.switches = el("div", { class: "switches" });
     const main = el("div", { class: "pane" }, this.switches, this.graph.element);
@@ -47,32 +49,42 @@ export class FlameView {
 
   /** @param {import("./call_tree.js").Bar} bar */
   open(bar) {
-    const wasShown = chosen.view === "flame";
-    this.noteArrangement();
-    this.graph.zoomTo(bar);
-    choose({ view: "flame", func: bar.func < 0 ? null : bar.func });
-    if (!wasShown) this.graph.reveal(bar);
+    choose({ view: "flame", zoom: zoomOf(bar), func: bar.func < 0 ? null : bar.func });
     this.graph.surface.canvas.focus({ preventScroll: true });
+  }
+
+  /** Its scroll position was lost while another view had its place. */
+  enter() {
+    this.arrangement = "";
   }
 
   /** Undoes the zoom, and says whether there was one. */
   stepBack() {
-    if (!this.graph.zoomed) return false;
-    this.graph.zoomTo(null);
-    choose({ func: null });
+    if (chosen.zoom === null) return false;
+    choose({ zoom: null, func: null });
     return true;
   }
 
-  /** Says whether the tree is now arranged another way. */
-  noteArrangement() {
-    const before = this.arrangement;
-    this.arrangement = JSON.stringify([chosen.isInverted, chosen.foldsGems, chosen.unfolded]);
-    return this.arrangement !== before;
+  /** After a change in how the tree is arranged, scrolls to the match, else the zoom, else the end of the trunk. */
+  scroll() {
+    const [{ graph }, before, zoomed] = [this, this.arrangement, zoomedBar()];
+    this.arrangement = JSON.stringify([
+      chosen.isInverted,
+      chosen.foldsGems,
+      chosen.unfolded,
+      chosen.query,
+      zoomed.path,
+    ]);
+    if (this.arrangement === before) return graph.surface.draw();
+
+    const [match, isZoomed] = [nearestMatch(), zoomed !== rootBar()];
+    graph.cursor = isZoomed ? zoomed : null;
+    if (isZoomed) graph.reveal(zoomed, ROWS_UNDER_ZOOM);
+    else graph.startAt(Math.max(0, trunkRows() - LONGEST_TRUNK));
+    if (match && chosen.func === null) graph.reveal(match.bar);
   }
 
   render() {
-    const isRearranged = this.noteArrangement();
-    if (isRearranged) this.graph.zoomTo(null);
     /** @param {string} name @param {boolean} isInverted @param {string} title */
     const direction = (name, isInverted, title) =>
       button(name, () => choose({ isInverted }), { "aria-pressed": chosen.isInverted === isInverted, title });
@@ -85,11 +97,10 @@ export class FlameView {
         direction("Inverted", true, "From the leaves (i)"),
       ),
       foldSwitch(),
-      this.graph.zoomed && button("Reset zoom", () => this.stepBack(), { title: "Esc" }),
+      chosen.zoom !== null && button("Reset zoom", () => this.stepBack(), { title: "Esc" }),
       colorKey(),
     );
     this.details.render();
-    if (isRearranged) this.graph.startAt(Math.max(0, trunkRows() - LONGEST_TRUNK));
-    else this.graph.surface.draw();
+    this.scroll();
   }
 }

@@ -3,21 +3,17 @@
 import { figure, functionName } from "./cards.js";
 import { Details } from "./details.js";
 import { actsAsButton, button, el, fill, squeezable } from "./dom.js";
+import { matchesOnlyIdle } from "./idle_note.js";
 import { functions, place } from "./profile.js";
 import { choose, chosen, matches, selection } from "./store.js";
 
-const ROWS_A_PAGE = 200;
-const COLUMNS = /** @type {const} */ (["Self", "Total", "Function", "File"]);
+export const SORT_COLUMNS = ["Self", "Total", "Function", "File"];
 
 export class FunctionView {
   constructor() {
     this.details = new Details();
     this.table = el("div", { class: "pane scrolls" });
     this.element = el("div", { class: "split" }, this.table, this.details.element);
-    /** @type {typeof COLUMNS[number]} */
-    this.column = "Self";
-    this.isReversed = false;
-    this.limit = ROWS_A_PAGE;
   }
 
   sortedIds() {
@@ -25,7 +21,7 @@ export class FunctionView {
     const by = (/** @type {Float64Array} */ values) => (/** @type {number} */ a, /** @type {number} */ b) =>
       Math.abs(values[b]) - Math.abs(values[a]);
     const [bySelf, byTotal, { compare }] = [by(tally.selfByFunction), by(tally.totalByFunction), new Intl.Collator()];
-    /** @type {Record<typeof COLUMNS[number], (a: number, b: number) => number>} */
+    /** @type {Record<string, (a: number, b: number) => number>} */
     const orders = {
       Self: (a, b) => bySelf(a, b) || byTotal(a, b),
       Total: (a, b) => byTotal(a, b) || bySelf(a, b),
@@ -33,19 +29,15 @@ export class FunctionView {
       File: (a, b) => compare(functions[a].file?.short ?? "", functions[b].file?.short ?? "") || byTotal(a, b),
     };
     const ids = Array.from(functions.keys()).filter((id) => sizeTally.totalByFunction[id] > 0 && (!found || found[id]));
-    ids.sort(orders[this.column]);
-    return this.isReversed ? ids.reverse() : ids;
+    ids.sort(orders[chosen.sortBy]);
+    return chosen.isReversed ? ids.reverse() : ids;
   }
 
-  /** @param {typeof COLUMNS[number]} column */
+  /** @param {string} column */
   heading(column) {
     const isNumber = column === "Self" || column === "Total";
-    const order = this.column === column ? (isNumber === this.isReversed ? "ascending" : "descending") : null;
-    const sort = () => {
-      this.isReversed = this.column === column && !this.isReversed;
-      this.column = column;
-      this.render();
-    };
+    const order = chosen.sortBy === column ? (isNumber === chosen.isReversed ? "ascending" : "descending") : null;
+    const sort = () => choose({ sortBy: column, isReversed: chosen.sortBy === column && !chosen.isReversed });
     return el(
       "th",
       { "aria-sort": order, class: isNumber ? "number" : null },
@@ -68,17 +60,14 @@ export class FunctionView {
 
   render() {
     const ids = this.sortedIds();
-    const showMore = () => {
-      this.limit *= 4;
-      this.render();
-    };
+    const showMore = () => choose({ tableRows: 4 * chosen.tableRows }, true);
     const head = el(
       "thead",
       {},
       el(
         "tr",
         {},
-        COLUMNS.map((column) => this.heading(column)),
+        SORT_COLUMNS.map((column) => this.heading(column)),
       ),
     );
     const { scrollTop } = this.table;
@@ -91,12 +80,17 @@ export class FunctionView {
         el(
           "tbody",
           {},
-          ids.slice(0, this.limit).map((id) => this.line(id)),
+          ids.slice(0, chosen.tableRows).map((id) => this.line(id)),
         ),
       ),
-      ids.length > this.limit &&
-        el("p", { class: "more" }, button(`Show more of the other ${ids.length - this.limit}`, showMore)),
-      ids.length === 0 && el("p", { class: "empty" }, "No function matches."),
+      ids.length > chosen.tableRows &&
+        el("p", { class: "more" }, button(`Show more of the other ${ids.length - chosen.tableRows}`, showMore)),
+      ids.length === 0 &&
+        el(
+          "p",
+          { class: "empty" },
+          matchesOnlyIdle() ? "Only idle threads match, and they are left out." : "No function matches.",
+        ),
     );
     this.table.scrollTop = scrollTop;
     this.details.render();

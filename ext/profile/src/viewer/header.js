@@ -2,7 +2,7 @@
 
 import { button, el } from "./dom.js";
 import { data, isDifference, metricNamed, samples, threads } from "./profile.js";
-import { choose, chosen } from "./store.js";
+import { choose, toggleTheme } from "./store.js";
 import { amount, counted, duration } from "./units.js";
 
 const SHORTCUTS = [
@@ -36,7 +36,7 @@ function headlineFacts() {
   ];
   const { durationNs, reachedHz, requestedHz, startedAtMs, pid } = data;
   return [
-    isDifference && "Difference from a baseline",
+    isDifference && "Difference from a baseline; percentages are of the baseline's total",
     durationNs && duration(durationNs),
     counts &&
       !isDifference &&
@@ -48,8 +48,7 @@ function headlineFacts() {
     reachedHz !== null &&
       `${amount(reachedHz, "count")} Hz reached${requestedHz === null ? "" : ` of ${amount(requestedHz, "count")}`}`,
     pid !== null && `pid ${pid}`,
-    startedAtMs !== null &&
-      new Date(startedAtMs).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" }),
+    startedAtMs !== null && `${new Date(startedAtMs).toISOString().slice(0, 19).replace("T", " ")} UTC`,
   ].filter(Boolean);
 }
 
@@ -64,13 +63,14 @@ export function pageHeader() {
   return el(
     "header",
     {},
+    data.dashboard !== null && el("a", { href: data.dashboard }, "← Dashboard"),
     el("h1", { title: data.title }, data.title ?? "Profile"),
     el("span", { class: "muted facts" }, headlineFacts().join(" · ")),
     lost > 0 && button(`${amount(lost, "count")} lost`, showRecording, { class: "warning", title: losses }),
     data.notes.length > 0 &&
       button(counted(data.notes.length, "note"), showRecording, { class: "warning", title: data.notes.join("\n") }),
     el("span", { class: "aside" }),
-    button("◐", () => choose({ isDark: !chosen.isDark }), {
+    button("◐", toggleTheme, {
       class: "plain",
       "aria-label": "Light or dark",
       title: "Light or dark (t)",

@@ -1,9 +1,20 @@
 // One thread on the timeline: its name, its states, its spans, and its calls.
-// An open lane shows whole stacks. A closed one shows one row: the innermost of the app's functions, or else the leaf.
+// An open lane shows whole stacks. A closed one shows one row: the innermost of the app's calls that has room for its name.
 
 import { color, functionColors, spanColor } from "./palette.js";
 import { functions, metricNamed, sampleFrom, samples, threads } from "./profile.js";
-import { FILTERED_OUT, SHOWN, callShape, isShown, matcher, matches, visibility } from "./store.js";
+import {
+  FILTERED_OUT,
+  SHOWN,
+  callShape,
+  chosen,
+  derived,
+  isShown,
+  matcher,
+  matches,
+  shareInRange,
+  visibility,
+} from "./store.js";
 import { duration } from "./units.js";
 
 /** @typedef {import("./profile.js").Span} LaneSpan */
@@ -13,6 +24,9 @@ const NAME_HEIGHT = 22;
 const STATES_HEIGHT = 14;
 const LANE_ROW_HEIGHT = 18;
 const LANE_GAP = 4;
+const NARROWEST_NAMED_CALL = 48;
+/** In pixels. A call is drawn across a moment that has no stack, if it goes on afterwards. */
+const WIDEST_BRIDGE = 6;
 /** Spans that overlap more deeply than this share the last row. */
 const MOST_SPAN_ROWS = 24;
 
@@ -27,6 +41,29 @@ function inRows(own) {
   return rows;
 }
 
+/** The innermost call of a sample that is shown, or 0. @param {number} index */
+function leafOf(index) {
+  return index >= 0 && isShown(index) ? callShape().leafOf[samples.stack[index]] : 0;
+}
+
+/**
+ * Visits each stretch of pixels that is in one call, callees before their callers.
+ * @param {Int32Array} leaves By pixel.
+ * @param {(node: number, x: number, end: number) => void} visit
+ */
+function eachCall(leaves, visit) {
+  const shape = callShape();
+  /** By depth: the call that is open, and where it began. */
+  const open = [{ node: 0, x: 0 }];
+  for (let x = 0; x <= leaves.length; x++) {
+    const begun = [];
+    let node = leaves[x] ?? 0;
+    for (; open[shape.depth[node]]?.node !== node; node = shape.parent[node]) begun.push({ node, x });
+    for (const ended of open.splice(shape.depth[node] + 1).reverse()) visit(ended.node, ended.x, x);
+    for (const call of begun.reverse()) open.push(call);
+  }
+}
+
 export class Lane {
   /** @param {number} thread @param {LaneSpan[]} own Its spans. */
   constructor(thread, own) {
@@ -34,16 +71,31 @@ export class Lane {
     // The scheduler's spans tile the time, and nest in nothing.
     const turns = own.filter(({ kind }) => kind === "scheduler");
     this.spanRows = [...(turns.length > 0 ? [turns] : []), ...inRows(own.filter(({ kind }) => kind !== "scheduler"))];
-    this.workNs = this.depth = 0;
-    const [shape, wall] = [callShape(), samples.values[metricNamed("wall")]];
-    const marks = visibility();
+    this.depth = 0;
+    const [shape, marks] = [callShape(), visibility()];
     for (let index = threads[thread].first; index < threads[thread].last; index++) {
-      if (marks[index] !== SHOWN) continue;
-      this.workNs += wall?.[index] ?? samples.end[index] - samples.start[index];
-      this.depth = Math.max(this.depth, shape.depth[shape.leafOf[samples.stack[index]]]);
+      if (marks[index] === SHOWN) this.depth = Math.max(this.depth, shape.depth[shape.leafOf[samples.stack[index]]]);
     }
+    this.workNs = this.workIn(null);
+    this.workInRange = derived(
+      () => [chosen.range],
+      () => this.workIn(chosen.range),
+    );
+    /** By pixel: the call in a closed lane's row. */
+    this.oneRow = new Int32Array();
     this.isOpen = false;
     this.y = 0;
+  }
+
+  /** @param {import("./store.js").TimeRange | null} range */
+  workIn(range) {
+    const [marks, wall] = [visibility(), samples.values[metricNamed("wall")]];
+    let ns = 0;
+    for (let index = threads[this.thread].first; index < threads[this.thread].last; index++) {
+      const whole = marks[index] === SHOWN ? (wall?.[index] ?? samples.end[index] - samples.start[index]) : 0;
+      ns += whole * (range ? shareInRange(index, range, true) : 1);
+    }
+    return ns;
   }
 
   get spansY() {
@@ -67,9 +119,7 @@ export class Lane {
   /** The call that a sample has in a row, from 1, or else 0. @param {number} index @param {number} row */
   nodeOf(index, row) {
     const shape = callShape();
-    const leaf = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
-    if (!this.isOpen) return row === 1 ? shape.innermostOfApp[leaf] || leaf : 0;
-    let node = leaf;
+    let node = leafOf(index);
     while (shape.depth[node] > row) node = shape.parent[node];
     return shape.depth[node] === row ? node : 0;
   }
@@ -93,7 +143,9 @@ export class Lane {
     if (sample < 0) return null;
     if (y < this.spansY) return { start: samples.start[sample], end: samples.end[sample], sample };
 
-    const depth = Math.floor((y - this.stacksY) / LANE_ROW_HEIGHT) + 1;
+    const row = Math.floor((y - this.stacksY) / LANE_ROW_HEIGHT) + 1;
+    if (!this.isOpen && row > 1) return null;
+    const depth = this.isOpen ? row : callShape().depth[this.oneRow[Math.floor(x)] ?? 0];
     const [node, { first, last }] = [this.nodeOf(sample, depth), threads[this.thread]];
     if (!node) return null;
     let [from, to] = [sample, sample];
@@ -107,9 +159,8 @@ export class Lane {
   paint(axis) {
     const [{ surface }, { id, name, last }] = [axis, threads[this.thread]];
     const title = `${this.isOpen ? "▾" : "▸"} ${name}`;
-    const about = [id !== null && !name.endsWith(` ${id}`) && `id ${id}`, duration(this.workNs)]
-      .filter(Boolean)
-      .join(" · ");
+    const work = duration(this.workInRange()) + (chosen.range ? " in the range" : "");
+    const about = [id !== null && !name.endsWith(` ${id}`) && `id ${id}`, work].filter(Boolean).join(" · ");
     surface.rectangle(0, this.y, surface.width, 1, color("line"));
     surface.text(title, 2, this.y + NAME_HEIGHT / 2 + 1, surface.width, color("ink"));
     surface.text(about, surface.widthOf(title) + 12, this.y + NAME_HEIGHT / 2 + 1, surface.width, color("muted"));
@@ -124,8 +175,9 @@ export class Lane {
     surface.pen.globalAlpha = 1;
     axis.paintLoads(axis.loads(from, to, SHOWN), bottom, STATES_HEIGHT);
     this.paintSpans(axis);
-    if (this.isOpen) this.paintStacks(axis);
-    else this.paintOneRow(axis);
+    const leaves = this.leavesByPixel(axis);
+    if (this.isOpen) eachCall(leaves, (node, x, end) => this.paintCall(axis, node, callShape().depth[node], x, end));
+    else this.paintOneRow(axis, leaves);
   }
 
   /** @param {LaneAxis} axis @param {number} node @param {number} row @param {number} x @param {number} end */
@@ -136,14 +188,37 @@ export class Lane {
     surface.box(box, functionColors()[func], functions[func].caption, !!found && !found[func]);
   }
 
-  /** @param {LaneAxis} axis */
-  paintOneRow(axis) {
-    let call = { node: 0, x: 0 };
-    for (let x = 0; x <= axis.surface.width; x++) {
-      const node = x < axis.surface.width ? this.nodeOf(this.sampleAt(axis.timeAt(x + 0.5)), 1) : 0;
-      if (node === call.node) continue;
-      this.paintCall(axis, call.node, 1, call.x, x);
-      call = { node, x };
+  /** Looks at one sample for each pixel, so the work does not grow with the profile. @param {LaneAxis} axis */
+  leavesByPixel(axis) {
+    const [{ parent }, leaves] = [callShape(), new Int32Array(axis.surface.width)];
+    let last = -1;
+    for (let x = 0; x < leaves.length; x++) {
+      const index = this.sampleAt(axis.timeAt(x + 0.5));
+      leaves[x] = leafOf(index);
+      if (index >= 0 && !isShown(index)) last = -1;
+      if (leaves[x] === 0) continue;
+      if (last >= 0 && last + 1 < x && x - last - 1 <= WIDEST_BRIDGE) {
+        let [before, after] = [leaves[last], leaves[x]];
+        while (before !== after) [before, after] = before > after ? [parent[before], after] : [before, parent[after]];
+        leaves.fill(before, last + 1, x);
+      }
+      last = x;
+    }
+    return leaves;
+  }
+
+  /** @param {LaneAxis} axis @param {Int32Array} leaves By pixel. */
+  paintOneRow(axis, leaves) {
+    const { innermostOfApp } = callShape();
+    const row = new Int32Array(leaves.length);
+    eachCall(leaves, (node, from, to) => {
+      if (to - from < NARROWEST_NAMED_CALL) return;
+      for (let x = from; x < to; x++) if (innermostOfApp[node] === node || !innermostOfApp[leaves[x]]) row[x] ||= node;
+    });
+    this.oneRow = row.map((node, x) => node || innermostOfApp[leaves[x]] || leaves[x]);
+    for (let from = 0, to = 1; from < row.length; from = to++) {
+      while (this.oneRow[to] === this.oneRow[from]) to++;
+      this.paintCall(axis, this.oneRow[from], 1, from, to);
     }
   }
 
@@ -168,22 +243,5 @@ export class Lane {
         paintedTo = x + box.width;
       }
     });
-  }
-
-  /** Looks at one sample for each pixel, so the work does not grow with the profile. @param {LaneAxis} axis */
-  paintStacks(axis) {
-    const [{ surface }, shape] = [axis, callShape()];
-    /** By depth: the call that is being drawn, and where it began. @type {{node: number, x: number}[]} */
-    const open = [{ node: 0, x: 0 }];
-    for (let x = 0; x <= surface.width; x++) {
-      const index = x < surface.width ? this.sampleAt(axis.timeAt(x + 0.5)) : -1;
-      const begun = [];
-      let node = index >= 0 && isShown(index) ? shape.leafOf[samples.stack[index]] : 0;
-      for (; open[shape.depth[node]]?.node !== node; node = shape.parent[node]) begun.push({ node, x });
-      for (const ended of open.splice(shape.depth[node] + 1)) {
-        this.paintCall(axis, ended.node, shape.depth[ended.node], ended.x, x);
-      }
-      for (const call of begun.reverse()) open.push(call);
-    }
   }
 }

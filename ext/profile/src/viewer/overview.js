@@ -2,13 +2,16 @@
 
 import { labelCards, spansCard, statesCard, threadsCard } from "./breakdowns.js";
 import { card, figure, functionRows, row } from "./cards.js";
+import { classesBy } from "./classes.js";
+import { sourceWarning } from "./details.js";
 import { el, fill } from "./dom.js";
 import { findingsCard } from "./findings.js";
 import { BAR_HEIGHT, FlameGraph, trunkRows } from "./flame_graph.js";
 import { colorKey } from "./flame_view.js";
-import { data, frames, functions, isDifference, place } from "./profile.js";
+import { data, frames, functions, isDifference, place, stacks } from "./profile.js";
+import { queriesCard } from "./queries.js";
 import { choose, chosen, selection, shownAmount, shownShare, shownSides } from "./store.js";
-import { ranking } from "./tally.js";
+import { appStacks, ranking } from "./tally.js";
 import { amount, duration, percent } from "./units.js";
 
 const OVERVIEW_ROWS = 6;
@@ -24,13 +27,19 @@ function linesOfTheApp() {
   const { tally } = selection();
   const values = tally.appLines();
   const hottest = ranking(values).slice(0, OVERVIEW_ROWS);
+  const classesOf = classesBy((stack) => (appStacks[stack] ? stacks.frame[appStacks[stack]] : -1));
   const rows = hottest.map((frame) => {
     const [id, line, leaves] = [frames.func[frame], frames.line[frame], tally.leavesUnder(frame)];
     const [func, leaf] = [functions[id], ranking(leaves)[0]];
     const share = leaves[leaf] / values[frame];
     const mostly = leaf !== id && share >= 0.25 && `${Math.round(100 * share)}% in ${functions[leaf].caption}`;
     const code = func.file?.source[line];
-    const about = [place(func, line), code && !place(func).includes(func.caption) && func.caption, mostly]
+    const about = [
+      place(func, line),
+      classesOf(frame),
+      code && !place(func).includes(func.caption) && func.caption,
+      mostly,
+    ]
       .filter(Boolean)
       .join(" · ");
     const text = el(
@@ -41,8 +50,8 @@ function linesOfTheApp() {
     );
     return row(`line ${frame}`, () => openInTable(id), figure(values[frame]), text);
   });
-  const isDoubtful = hottest.some((frame) => functions[frames.func[frame]].file?.mayDiffer);
-  const hint = `${data.metrics[chosen.metric].name}, with the libraries that they call${isDoubtful ? "; the source may have changed since" : ""}`;
+  const warning = hottest.map((frame) => sourceWarning(functions[frames.func[frame]].file)).find(Boolean);
+  const hint = `estimated ${data.metrics[chosen.metric].name}, with the libraries that they call${warning ? `; ${warning}` : ""}`;
   return rows.length > 0 && card("Hottest lines in the app", hint, rows);
 }
 
@@ -51,7 +60,7 @@ function hottestFunctions() {
   const title = isDifference ? "Largest changes" : "Hottest functions";
   return card(
     title,
-    `self ${data.metrics[chosen.metric].name}`,
+    `estimated self ${data.metrics[chosen.metric].name}`,
     rows.length > 0 ? rows : el("p", { class: "muted" }, "None."),
   );
 }
@@ -64,7 +73,9 @@ function changesInTheApp() {
 
 /** The metadata that says what was profiled, such as a request's path and status. All of it is further down. */
 function glance() {
-  const plain = data.metadata.filter(([, value]) => typeof value !== "object" && !data.title?.includes(String(value)));
+  const plain = data.metadata.filter(
+    ([, value]) => ["string", "number"].includes(typeof value) && !data.title?.includes(String(value)),
+  );
   const facts = flattened(plain)
     .filter(([, value]) => value.length <= LONGEST_GLANCE)
     .slice(0, OVERVIEW_ROWS);
@@ -84,13 +95,15 @@ function verdict() {
     { class: "verdict" },
     `${data.metrics[chosen.metric].name}: ${shownSides(sizeTally.sum, tally.sum)} `,
     change,
+    el("small", {}, "Every percentage is a share of the baseline's total."),
   );
 }
 
 /** Nested names are joined by dots. @param {[string, unknown][]} entries @returns {[string, string][]} */
 function flattened(entries) {
   return entries.flatMap(([name, value]) => {
-    if (value === null || typeof value !== "object" || Array.isArray(value)) {
+    if (value === null) return [];
+    if (typeof value !== "object" || Array.isArray(value)) {
       const isTime = typeof value === "number" && name.endsWith("_ns");
       return [[name, isTime ? duration(value) : typeof value === "string" ? value : JSON.stringify(value)]];
     }
@@ -141,6 +154,7 @@ export class Overview {
       this.above,
       isDifference ? verdict() : glance(),
       findingsCard,
+      queriesCard(),
       statesCard(),
       el("div", { class: "cards lead" }, shown.slice(0, 2)),
     );

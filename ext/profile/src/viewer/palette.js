@@ -1,7 +1,8 @@
 // Colours for the canvases. Those with names are in style.css.
 
+import { hashOf } from "./identity.js";
 import { functions } from "./profile.js";
-import { chosen, derived } from "./store.js";
+import { derived, isDark } from "./store.js";
 
 /** Hue, how far it may vary, and saturation. */
 const TINTS = {
@@ -25,21 +26,19 @@ const SPAN_HUES = new Map([
 
 /** A number from 0 to 1 that is always the same for the text. @param {string} text */
 function scatter(text) {
-  let hash = 2166136261;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 16777619);
-  return (hash >>> 8) / 2 ** 24;
+  return hashOf(text) / 2 ** 32;
 }
 
 /** @param {number} hue @param {number} saturation @param {number} shade From 0 to 1. */
 function tint(hue, saturation, shade) {
-  return chosen.isDark
+  return isDark()
     ? `hsl(${hue} ${saturation * 0.78}% ${32 + 5 * shade}%)`
     : `hsl(${hue} ${saturation}% ${82 - 6 * shade}%)`;
 }
 
 /** By function. The frames of one gem have one hue. */
 export const functionColors = derived(
-  () => [chosen.isDark],
+  () => [isDark()],
   () =>
     functions.map(({ name, origin, gem }) => {
       const [hue, spread, saturation] = TINTS[origin];
@@ -51,8 +50,8 @@ export const functionColors = derived(
 /** Red for a rise and blue for a fall, the stronger the more of the bar has changed. @param {number} change -1 to 1. */
 export function changeColor(change) {
   const [hue, strength] = [change > 0 ? 4 : 214, Math.sqrt(Math.abs(change))];
-  const lightness = chosen.isDark ? 24 + 18 * strength : 90 - 22 * strength;
-  return `hsl(${hue} ${(chosen.isDark ? 68 : 92) * strength}% ${lightness}%)`;
+  const lightness = isDark() ? 24 + 18 * strength : 90 - 22 * strength;
+  return `hsl(${hue} ${(isDark() ? 68 : 92) * strength}% ${lightness}%)`;
 }
 
 /** Hue and saturation. Only a thread that is kept from a CPU stands out. @type {Map<string, number[]>} */
@@ -70,7 +69,7 @@ export function spanColor(kind, caption) {
 }
 
 const namedColors = derived(
-  () => [chosen.isDark],
+  () => [isDark()],
   () => new Map(),
 );
 

@@ -2,7 +2,8 @@
 
 /** @typedef {"app" | "gem" | "core" | "native" | "synthetic" | "unknown"} Origin */
 /** @typedef {[name: string, value: string][]} Labels */
-/** @typedef {{path: string, short: string, source: Record<number, string>, mayDiffer: boolean}} SourceFile */
+/** @typedef {{path: string, short: string, source: Record<number, string>, mayDiffer: boolean, isWithheld: boolean}} SourceFile */
+/** @typedef {{sql: string, calls: number, ns: number, rows: number | null, place: string | null, isPlaceGuessed: boolean}} Query */
 /** @typedef {{kind: string, share: number, summary: string, remedy: string, path: string | null, line: number | null}} Finding */
 
 /**
@@ -10,6 +11,8 @@
  * @property {string | null} title
  * @property {{name: string, unit: string}[]} metrics
  * @property {number} metric
+ * @property {boolean} isMetricChosen
+ * @property {string | null} dashboard The address to link back to.
  * @property {number | null} pid
  * @property {number | null} startedAtMs
  * @property {number | null} durationNs
@@ -20,6 +23,7 @@
  * @property {string[]} notes
  * @property {[name: string, value: unknown][]} metadata
  * @property {Finding[]} findings
+ * @property {{slowest: Query[], groups: number, calls: number, ns: number}} queries
  * @property {SourceFile[]} files
  * @property {[name: string, file: number | null, line: number | null, origin: Origin, gem: string | null,
  *   template: string | null][]} functions
@@ -28,7 +32,8 @@
  * @property {[thread: number, state: string | null, labels: number][]} contexts
  * @property {{function: string, line: string}} frames
  * @property {{callerSteps: string, frame: string}} stacks
- * @property {{stack: string, context: string, values: string[], timedByThread: number[], edgeSteps: string}} samples
+ * @property {{stack: string, context: string, values: string[], timedByThread: number[], edgeSteps: string,
+ *   idle: string | null}} samples
  * @property {{kinds: string[], kind: string, thread: string, startSteps: string, duration: string, attributes: string}} spans
  */
 
@@ -82,10 +87,14 @@ export const data = JSON.parse(document.getElementById("profile")?.textContent ?
 export const STATES = ["running", "native", "gc", "gvl_wait", "blocked"];
 export const BASELINE_LABEL = "pprof::base";
 
+/** Every file has one of these, so the name alone says nothing. */
+const FILE_BODY = /<top \(required\)>$/;
+
 /** @type {Func[]} */
 export const functions = data.functions.map(([name, fileId, line, origin, gem, template]) => {
   const file = fileId === null ? null : data.files[fileId];
-  return { name, caption: template ?? name, file, line, origin, gem, isFold: false };
+  const caption = file && FILE_BODY.test(name) ? `${name} ${file.short.split("/").slice(-2).join("/")}` : name;
+  return { name, caption: template ?? caption, file, line, origin, gem, isFold: false };
 });
 
 /** Each gem's stand-in among `functions`. */
@@ -121,6 +130,10 @@ export const samples = (() => {
   const [context, values] = [unpackIds(data.samples.context), data.samples.values.map(unpackColumn)];
   return { count: stack.length, timed: start.length, stack, context, values, start, end };
 })();
+
+/** 1 for each sample of a thread that had nothing to do. `reading/idle.rs` has the rule. */
+export const idle = data.samples.idle === null ? new Int32Array(samples.count) : unpackIds(data.samples.idle);
+export const hasIdle = data.samples.idle !== null;
 
 /** A thread's timed samples are those from `first` up to `last`, which is not one of them. */
 export const threads = (() => {

@@ -1,11 +1,11 @@
 // What the user has chosen, and what follows from that. Views read it and redraw when it changes.
 
 import { Shape, bottomUp, topDown } from "./call_tree.js";
-import { idle } from "./idle.js";
 import {
   contexts,
   data,
   functions,
+  idle,
   isDifference,
   metricNamed,
   sampleFrom,
@@ -26,31 +26,72 @@ export const NO_FILTERS = {
   range: /** @type {TimeRange | null} */ (null),
 };
 
-export const chosen = {
+/** A difference opens on wall time if it is more in waiting than in CPU time. */
+function firstMetric() {
+  const [cpu, wall] = [metricNamed("cpu"), metricNamed("wall")];
+  if (!isDifference || data.isMetricChosen || data.metric !== cpu || wall < 0) return data.metric;
+  const [inCpu, inWall] = [cpu, wall].map((metric) =>
+    samples.values[metric].reduce((sum, value, index) => (idle[index] ? sum : sum + value), 0),
+  );
+  return Math.abs(inWall - inCpu) > Math.abs(inCpu) ? wall : cpu;
+}
+
+export const DEFAULTS = {
   ...NO_FILTERS,
   view: "overview",
-  metric: data.metric,
+  metric: firstMetric(),
   showsIdle: false,
   query: "",
   isInverted: false,
   foldsGems: functions.some((func) => func.origin === "app" && func.file),
   /** Gems that stay open while the others are folded. @type {string[]} */
   unfolded: [],
+  /** The bar that has the whole width, as `zoom.js` names it. @type {string | null} */
+  zoom: null,
   /** The function whose details are shown. @type {number | null} */
   func: null,
-  isDark: matchMedia("(prefers-color-scheme: dark)").matches,
+  /** The short lists that have been opened. @type {string[]} */
+  longLists: [],
+  sortBy: "Self",
+  isReversed: false,
+  tableRows: 200,
+  /** What the timeline is zoomed to. @type {TimeRange | null} */
+  shownTime: null,
+  /** The threads whose lanes show whole stacks, once the user has opened or closed one. @type {number[] | null} */
+  openLanes: null,
+  /** Null follows the system. @type {string | null} */
+  theme: null,
 };
 
-/** @type {(() => void)[]} */
+/** @typedef {typeof DEFAULTS} Choices */
+
+export const chosen = { ...DEFAULTS };
+
+export const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+
+export function isDark() {
+  return chosen.theme ? chosen.theme === "dark" : darkSystem.matches;
+}
+
+export function toggleTheme() {
+  choose({ theme: isDark() ? "light" : "dark" });
+}
+
+/** @type {((isSlight: boolean) => void)[]} */
 export const listeners = [];
 
 let choicesMade = 0;
 
-/** @param {Partial<typeof chosen>} changes */
-export function choose(changes) {
+/**
+ * @param {Partial<Choices>} changes
+ * @param {boolean} isSlight One of many small steps, such as a letter typed, at which Back should not stop.
+ */
+export function choose(changes, isSlight = false) {
+  if (changes.func !== undefined && changes.func !== chosen.func) chosen.longLists = [];
+  if (changes.isInverted !== undefined && changes.isInverted !== chosen.isInverted) chosen.zoom = null;
   Object.assign(chosen, changes);
   choicesMade++;
-  for (const listener of listeners) listener();
+  for (const listener of listeners) listener(isSlight);
 }
 
 /**
@@ -119,11 +160,25 @@ function contextsIn(state) {
  * @param {TimeRange} range
  * @param {boolean} isTime
  */
-function shareInRange(index, [from, to], isTime) {
+export function shareInRange(index, [from, to], isTime) {
   if (index >= samples.timed) return 0;
   const [start, end] = [samples.start[index], samples.end[index]];
   if (!isTime || start === end) return Number(end > from && end <= to);
   return Math.max(0, Math.min(end, to) - Math.max(start, from)) / (end - start);
+}
+
+/**
+ * Visits each selected sample, idle or not, with as much of its value as is in the range.
+ * @param {number} metric
+ * @param {string | null} state
+ * @param {(index: number, value: number) => void} visit
+ */
+export function eachSelected(metric, state, visit) {
+  const [passes, { range }] = [contextsIn(state), chosen];
+  const [column, isTime] = [samples.values[metric], NANOSECONDS_IN.has(data.metrics[metric].unit)];
+  for (let index = 0; index < samples.count; index++) {
+    if (passes[samples.context[index]]) visit(index, column[index] * (range ? shareInRange(index, range, isTime) : 1));
+  }
 }
 
 /**
@@ -132,24 +187,21 @@ function shareInRange(index, [from, to], isTime) {
  * @param {string | null} state
  */
 function sumsOf(metric, state) {
-  const [values, sizes] = [new Float64Array(stacks.count), new Float64Array(stacks.count)];
+  const [values, sizes, idleSizes] = [0, 1, 2].map(() => new Float64Array(stacks.count));
   const [byContext, sizeByContext] = [new Float64Array(contexts.length), new Float64Array(contexts.length)];
-  const passes = contextsIn(state);
-  const [column, isTime] = [samples.values[metric], NANOSECONDS_IN.has(data.metrics[metric].unit)];
-  const [{ range }, isHiding] = [chosen, hidesIdle()];
-  let idleSum = 0;
-  for (let index = 0; index < samples.count; index++) {
-    const context = samples.context[index];
-    if (!passes[context]) continue;
-    const value = column[index] * (range ? shareInRange(index, range, isTime) : 1);
-    if (idle[index]) idleSum += value;
-    if (idle[index] && isHiding) continue;
-    values[samples.stack[index]] += value;
-    sizes[samples.stack[index]] += Math.abs(value);
+  const isHiding = hidesIdle();
+  eachSelected(metric, state, (index, value) => {
+    const [stack, context] = [samples.stack[index], samples.context[index]];
+    if (isHiding && idle[index]) {
+      idleSizes[stack] += Math.abs(value);
+      return;
+    }
+    values[stack] += value;
+    sizes[stack] += Math.abs(value);
     byContext[context] += value;
     sizeByContext[context] += Math.abs(value);
-  }
-  return { metric, values, sizes, byContext, sizeByContext, idleSum };
+  });
+  return { metric, values, sizes, byContext, sizeByContext, idleSizes };
 }
 
 /** The two sides of a value in a difference. @param {number} size @param {number} value */
@@ -188,7 +240,7 @@ export const selectedSpans = derived(
 
 /** What is searched for is never folded away. */
 export const callShape = derived(
-  () => [chosen.foldsGems, chosen.unfolded, chosen.foldsGems && matches()],
+  () => [chosen.foldsGems, chosen.unfolded.join("/"), chosen.foldsGems && matches()],
   () => {
     const mayFold = (/** @type {import("./profile.js").Func} */ { gem }, /** @type {number} */ id) =>
       chosen.foldsGems && !chosen.unfolded.includes(gem ?? "") && !matches()?.[id];
@@ -227,6 +279,12 @@ export const matches = derived(
     const test = matcher();
     return test && functions.map(({ name, file, isFold }) => !isFold && (test(name) || (!!file && test(file.short))));
   },
+);
+
+/** What was left out as idle, in wall time. */
+export const idleTally = derived(
+  () => [inAllStates()],
+  () => new Tally(inAllStates().idleSizes),
 );
 
 /** In the chosen metric's unit, with a sign in a difference. @param {number} value */

@@ -6,32 +6,34 @@ import { frames, functions, stacks } from "./profile.js";
 const preorder = (() => {
   const callees = new Int32Array(stacks.count);
   for (let stack = stacks.count - 1; stack > 0; stack--) callees[stacks.caller[stack]] += callees[stack] + 1;
-  const ranks = new Int32Array(stacks.count);
   const [order, nextFree] = [new Int32Array(stacks.count), new Int32Array(stacks.count).fill(1)];
   for (let stack = 1; stack < stacks.count; stack++) {
     const rank = nextFree[stacks.caller[stack]];
     nextFree[stacks.caller[stack]] += callees[stack] + 1;
     order[rank] = stack;
-    ranks[stack] = rank;
     nextFree[stack] = rank + 1;
   }
-  return { order, ranks, callees };
+  return { order, callees };
 })();
 
-/** For `totalBy`: the stacks that end in the function, or in something that it calls. @param {number} id */
-export function stacksAround(id) {
-  const { func, caller, count } = stacks;
-  const ranks = [];
-  for (let stack = 1; stack < count; stack++) {
-    if (func[stack] === id || func[caller[stack]] === id) ranks.push(preorder.ranks[stack]);
-  }
-  return new Int32Array(ranks).sort().map((rank) => preorder.order[rank]);
-}
-
 /** For each stack, the innermost that is in the app's code, or 0. */
-const appStacks = new Int32Array(stacks.count);
+export const appStacks = new Int32Array(stacks.count);
 for (let stack = 1; stack < stacks.count; stack++) {
   appStacks[stack] = functions[stacks.func[stack]].origin === "app" ? stack : appStacks[stacks.caller[stack]];
+}
+
+/**
+ * For each stack, one of the function's calls that it is in, or 0.
+ * @param {number} id
+ * @param {(above: number, stack: number) => number} pick Chooses between a call and the one chosen above it, if any.
+ */
+export function callsOf(id, pick) {
+  const calls = new Int32Array(stacks.count);
+  for (let stack = 1; stack < stacks.count; stack++) {
+    const above = calls[stacks.caller[stack]];
+    calls[stack] = stacks.func[stack] === id ? pick(above, stack) : above;
+  }
+  return calls;
 }
 
 /**
@@ -83,19 +85,33 @@ export class Tally {
    * Like `selfBy`, with callees. A sample counts once for a key, however often recursion puts that key on its stack.
    * @param {number} keys
    * @param {(stack: number) => number} keyOf
-   * @param {Int32Array} among The only stacks that have a key, callers before their callees.
    */
-  totalBy(keys, keyOf, among = preorder.order.subarray(1)) {
+  totalBy(keys, keyOf) {
     const [sums, countedUpTo] = [new Float64Array(keys), new Int32Array(keys)];
-    for (let index = 0; index < among.length; index++) {
-      const stack = among[index];
-      const rank = preorder.ranks[stack];
+    for (let rank = 1; rank < stacks.count; rank++) {
+      const stack = preorder.order[rank];
       const key = keyOf(stack);
       if (key < 0 || rank <= countedUpTo[key]) continue;
       sums[key] += this.total[stack];
       countedUpTo[key] = rank + preorder.callees[stack];
     }
     return sums;
+  }
+
+  /** By function. Under recursion only the outermost call has a caller, so that these add up to the total. @param {number} id */
+  callersOf(id) {
+    const outermost = callsOf(id, (above, stack) => above || stack);
+    return this.selfBy(functions.length, (stack) => stacks.func[stacks.caller[outermost[stack]]]);
+  }
+
+  /** By function. Only the innermost call has a callee, so that these and self add up to the total. @param {number} id */
+  calleesOf(id) {
+    const callees = new Int32Array(stacks.count).fill(-1);
+    for (let stack = 1; stack < stacks.count; stack++) {
+      const [caller, func] = [stacks.caller[stack], stacks.func[stack]];
+      if (func !== id) callees[stack] = stacks.func[caller] === id ? func : callees[caller];
+    }
+    return this.selfBy(functions.length, (stack) => callees[stack]);
   }
 
   /** By frame: the value of each of the app's lines, with the gems and core methods that it calls. */

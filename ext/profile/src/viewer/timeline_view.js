@@ -20,8 +20,6 @@ export class TimelineView {
     this.axis = new TimeAxis(this.surface, extent, (event) => this.click(event));
     this.switches = el("div", { class: "switches" });
     this.element = el("div", { class: "pane timeline" }, this.switches, this.surface.element);
-    /** The threads that the user has opened or closed. @type {Map<number, boolean>} */
-    this.opened = new Map();
     this.lanes = derived(
       () => [visibility(), callShape()],
       () => {
@@ -41,11 +39,17 @@ export class TimelineView {
     canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
   }
 
+  openLanes() {
+    return chosen.openLanes ?? (this.lanes().length === 1 ? [this.lanes()[0].thread] : []);
+  }
+
   paint() {
     let y = AXIS_HEIGHT;
     const lanes = this.lanes();
+    const open = this.openLanes();
+    this.axis.shown = chosen.shownTime ?? extent;
     lanes.forEach((lane) => {
-      lane.isOpen = this.opened.get(lane.thread) ?? lanes.length === 1;
+      lane.isOpen = open.includes(lane.thread);
       lane.y = y;
       y = lane.bottom;
       if (this.surface.shows(lane.y, y - lane.y)) lane.paint(this.axis);
@@ -90,22 +94,21 @@ export class TimelineView {
   click(event) {
     const { lane, part } = this.hit(event);
     if (part !== "name") return choose({ range: part && part.end > part.start ? [part.start, part.end] : null });
-    this.opened.set(lane.thread, !lane.isOpen);
-    this.surface.draw();
+    const others = this.openLanes().filter((thread) => thread !== lane.thread);
+    choose({ openLanes: lane.isOpen ? others : [...others, lane.thread] });
   }
 
   /** @param {number} from @param {number} length */
-  show(from, length) {
+  show(from, length, isSlight = false) {
     const fitted = Math.min(Math.max(length, SHORTEST_VIEW_NS), extent[1] - extent[0]);
     const start = Math.min(Math.max(from, extent[0]), extent[1] - fitted);
-    this.axis.shown = [start, start + fitted];
-    this.render();
+    choose({ shownTime: fitted < extent[1] - extent[0] ? [start, start + fitted] : null }, isSlight);
   }
 
   /** @param {number} factor @param {number} anchor The part of the width that stays in place. @param {number} shift In widths. */
   move(factor, anchor, shift) {
     const [from, to] = this.axis.shown;
-    this.show(from + (to - from) * (anchor * (1 - factor) + shift), (to - from) * factor);
+    this.show(from + (to - from) * (anchor * (1 - factor) + shift), (to - from) * factor, chosen.shownTime !== null);
   }
 
   /** @param {WheelEvent} event */
@@ -134,31 +137,24 @@ export class TimelineView {
     actions[event.key]?.();
   }
 
-  get isZoomed() {
-    return this.axis.shown[1] - this.axis.shown[0] < extent[1] - extent[0];
-  }
-
   /** Undoes the zoom, and says whether there was one. */
   stepBack() {
-    const { isZoomed } = this;
-    this.show(extent[0], Infinity);
-    return isZoomed;
+    if (chosen.shownTime === null) return false;
+    choose({ shownTime: null });
+    return true;
   }
 
   render() {
     const [{ range }, lanes] = [chosen, this.lanes()];
-    const showsStacks = lanes.some((lane) => this.opened.get(lane.thread) ?? lanes.length === 1);
-    const toggleStacks = () => {
-      this.opened = new Map(threads.map((_, thread) => [thread, !showsStacks]));
-      this.render();
-    };
+    const showsStacks = lanes.some(({ thread }) => this.openLanes().includes(thread));
+    const toggleStacks = () => choose({ openLanes: showsStacks ? [] : lanes.map(({ thread }) => thread) });
     const states = STATES.filter((state) => contexts.some((context) => context.state === state));
     fill(
       this.switches,
       button("Stacks", toggleStacks, { "aria-pressed": showsStacks, title: "For one thread, click its name" }),
       foldSwitch(),
       range && button("Zoom to range", () => this.show(range[0], range[1] - range[0])),
-      this.isZoomed && button("Reset zoom", () => this.stepBack(), { title: "Esc" }),
+      chosen.shownTime && button("Reset zoom", () => this.stepBack(), { title: "Esc" }),
       el("span", { class: "muted" }, "Drag to select · Ctrl and scroll to zoom"),
       el(
         "span",

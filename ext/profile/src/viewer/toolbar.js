@@ -2,11 +2,12 @@
 
 import { sumsByKey } from "./breakdowns.js";
 import { button, el, fill } from "./dom.js";
-import { hasIdle } from "./idle.js";
-import { contexts, data, metricNamed, samples, stacks, threads } from "./profile.js";
+import { idleNote, matchesOnlyIdle } from "./idle_note.js";
+import { contexts, data, hasIdle, metricNamed, samples, stacks, threads } from "./profile.js";
 import { choose, chosen, matches, selection, shownAmount, shownShare } from "./store.js";
 import { STATE_NAMES } from "./timeline_view.js";
 import { counted, duration } from "./units.js";
+import { rearrange } from "./zoom.js";
 
 export const TABS = { overview: "Overview", flame: "Flame graph", functions: "Functions", timeline: "Timeline" };
 /** A label such as a request id can have a value for each sample. The heaviest are offered. */
@@ -22,13 +23,24 @@ function contextWeights() {
 
 /** @param {string} name @param {(value: string) => void} pick @param {...HTMLElement[]} options */
 function menu(name, pick, ...options) {
-  const select = el("select", { "aria-label": name, change: () => pick(select.value) }, ...options);
+  const select = el(
+    "select",
+    { "aria-label": name, autocomplete: "off", change: () => pick(select.value) },
+    ...options,
+  );
   return select;
 }
 
 /** @param {string | number} value @param {string} text */
 function option(value, text) {
   return el("option", { value }, text);
+}
+
+/** An address can choose what a menu does not offer. @param {HTMLSelectElement} select @param {string} value */
+function showIn(select, value, text = "") {
+  select.value = value;
+  if (select.value !== value) select.append(option(value, text));
+  select.value = value;
 }
 
 /** @param {Float64Array} weights */
@@ -62,7 +74,8 @@ function searchResult() {
   if (!found) return "";
   const count = found.filter((isMatch, id) => isMatch && selection().sizeTally.totalByFunction[id] > 0).length;
   const [value] = selection().tally.totalBy(1, (stack) => (found[stacks.func[stack]] ? 0 : -1));
-  return count === 0 ? "No function" : `${counted(count, "function")}: ${shownAmount(value)} ${shownShare(value)}`;
+  if (count === 0) return matchesOnlyIdle() ? "Only in idle threads" : "No function";
+  return `${counted(count, "function")}: ${shownAmount(value)} ${shownShare(value)}`;
 }
 
 export class Toolbar {
@@ -84,7 +97,8 @@ export class Toolbar {
       placeholder: "Search  /",
       "aria-label": "Search",
       spellcheck: false,
-      input: () => choose({ query: this.search.value, func: null }),
+      autocomplete: "off",
+      input: () => rearrange({ query: this.search.value, func: null }, !!this.search.value && !!chosen.query),
       keydown: (/** @type {KeyboardEvent} */ event) =>
         event.key === "Enter" && chosen.view === "overview" && choose({ view: "flame" }),
     });
@@ -119,11 +133,12 @@ export class Toolbar {
       state && button(STATE_NAMES[state], () => choose({ state: null }), chip),
       range &&
         button(`${duration(range[1] - range[0])} from ${duration(range[0])}`, () => choose({ range: null }), chip),
+      idleNote(),
     );
     this.metricMenu.value = String(chosen.metric);
-    if (this.threadMenu)
-      this.threadMenu.value = String(chosen.thread ?? (hasIdle && !chosen.showsIdle ? "working" : "all"));
-    if (this.labelMenu) this.labelMenu.value = JSON.stringify(chosen.label);
+    const thread = chosen.thread ?? (hasIdle && !chosen.showsIdle ? "working" : "all");
+    if (this.threadMenu) showIn(this.threadMenu, String(thread), threads[chosen.thread ?? -1]?.name);
+    if (this.labelMenu) showIn(this.labelMenu, JSON.stringify(chosen.label), chosen.label?.join(": "));
     if (this.search.value !== chosen.query) this.search.value = chosen.query;
     this.result.textContent = searchResult();
   }

@@ -69,7 +69,15 @@ fn address_in(stacks: &Stacks<Function>, caller: StackId, function: &Function, l
 }
 
 pub fn report(profile: &Profile, methods: &[String], style: Style) -> String {
-    text::write(&Report { profile, metric: profile.default_metric, limit: 5, methods, style, base_folder: None })
+    text::write(&Report {
+        profile,
+        metric: profile.default_metric,
+        limit: 5,
+        methods,
+        style,
+        with_idle: false,
+        base_folder: None,
+    })
 }
 
 /// Fails unless each writer gives what parses, with nothing from a name acting as markup or on a terminal.
@@ -82,7 +90,14 @@ pub fn check_every_writer(profile: &Profile) {
     assert!(!texts.concat().contains(|c: char| c.is_control() && c != '\n'));
     assert!(parse(tef::write(profile, metric).as_bytes()).is_array());
     assert!(parse(&firefox::write(profile, metric, false).unwrap())["threads"][0].is_object());
-    let page = html::write(&html::Page { profile, title: None, metric, with_source: false, base_folder: None });
+    let page = html::write(&html::Page {
+        profile,
+        title: None,
+        metric: Some(metric),
+        with_source: false,
+        base_folder: None,
+        dashboard: None,
+    });
     let data = page.split_once(r#"id="profile">"#).and_then(|(_, rest)| rest.split('<').next()).unwrap();
     assert_eq!(parse(data.as_bytes())["functions"].as_array().unwrap().len(), names.len());
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, RArray, RModule, Ruby, TypedData, function, method, prelude::*};
+use magnus::{Error, RModule, Ruby, TypedData, Value, function, method, prelude::*};
 
+use super::json;
 use crate::requests::{self, Endpoints};
 
 #[magnus::wrap(class = "StackprofRs::Native::Endpoints", free_immediately)]
@@ -21,6 +22,10 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
         "count_captured",
         method!(|this: &NativeEndpoints, name: String| this.0.count_captured(&name), 1),
     )?;
+    class.define_method(
+        "count_unwritten",
+        method!(|this: &NativeEndpoints, name: String| this.0.count_unwritten(&name), 1),
+    )?;
     class.define_method("take", method!(NativeEndpoints::take, 0))
 }
 
@@ -30,10 +35,7 @@ impl NativeEndpoints {
         Self(Arc::new(Endpoints::new()))
     }
 
-    /// Rows as a window stores them.
-    fn take(ruby: &Ruby, this: &Self) -> RArray {
-        ruby.ary_from_iter(this.0.take().into_iter().map(|(name, it)| {
-            (name.to_string(), it.requests, it.slow, it.captured, it.wall_ns, it.cpu_ns, it.gc_ns, it.gvl_wait_ns)
-        }))
+    fn take(ruby: &Ruby, this: &Self) -> Result<Value, Error> {
+        json::to_ruby(ruby, &this.0.take())
     }
 }

@@ -16,7 +16,7 @@ pub fn object_from_ruby(ruby: &Ruby, hash: RHash) -> Result<Map<String, Json>, E
     Ok(object)
 }
 
-fn from_ruby(ruby: &Ruby, value: Value) -> Result<Json, Error> {
+pub fn from_ruby(ruby: &Ruby, value: Value) -> Result<Json, Error> {
     Ok(if let Some(hash) = RHash::from_value(value) {
         object_from_ruby(ruby, hash)?.into()
     } else if let Some(array) = RArray::from_value(value) {
@@ -42,7 +42,7 @@ pub fn object_to_ruby(ruby: &Ruby, object: &Map<String, Json>) -> Result<RHash, 
     Ok(hash)
 }
 
-fn to_ruby(ruby: &Ruby, json: &Json) -> Result<Value, Error> {
+pub fn to_ruby(ruby: &Ruby, json: &Json) -> Result<Value, Error> {
     Ok(match json {
         Json::Null => ruby.qnil().as_value(),
         Json::Bool(flag) => flag.into_value_with(ruby),

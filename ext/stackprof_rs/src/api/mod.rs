@@ -1,5 +1,6 @@
 //! `StackprofRs::Native`, the private module that the Ruby side calls. Arguments arrive already checked.
 
+mod archive;
 mod calls;
 mod clock;
 mod counters;
@@ -44,6 +45,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     native.define_singleton_method("pid", function!(pid, 0))?;
     native.define_singleton_method("machine", function!(machine::describe, 0))?;
     native.define_singleton_method("memory_obstacle", function!(vm::objects::obstacle, 0))?;
+    archive::define(native)?;
     calls::define(ruby, native)?;
     clock::define(ruby, native)?;
     counters::define(ruby, native)?;

@@ -7,10 +7,11 @@ use magnus::{function, method, prelude::*};
 use stackprof_profile::format::text::{self, Report, Style};
 use stackprof_profile::format::{self, ReadError, firefox, folded, html, pprof, stackprof, tef};
 use stackprof_profile::model::{Function, Profile};
+use stackprof_profile::reading::Idleness;
 use stackprof_profile::task::{self, Claiming, Stopped};
 use stackprof_profile::transform::{self, Filter, Mismatch, top};
 
-use super::{error, json, symbol_hash};
+use super::{error, field, json, symbol_hash};
 use crate::vm;
 
 /// Frame ids, values, labels and Unix time.
@@ -43,12 +44,13 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.const_set("MAX_BYTES", format::MAX_BYTES)?;
     class.define_singleton_method("parse", function!(NativeProfile::parse, 1))?;
     class.define_method("to_pprof", method!(|ruby: &Ruby, this: &NativeProfile| encode(ruby, &this.0), 0))?;
-    class.define_method("to_html", method!(NativeProfile::html, 4))?;
+    class.define_method("to_html", method!(NativeProfile::html, 5))?;
     class.define_method("to_folded", method!(NativeProfile::folded, 1))?;
     class.define_method("to_tef", method!(NativeProfile::tef, 1))?;
     class.define_method("to_firefox", method!(NativeProfile::firefox, 2))?;
     class.define_method("to_stackprof", method!(NativeProfile::stackprof, 2))?;
-    class.define_method("report", method!(NativeProfile::report, 5))?;
+    class.define_method("report", method!(NativeProfile::report, 2))?;
+    class.define_method("sides", method!(NativeProfile::sides, 2))?;
     class.define_method("difference?", method!(|this: &NativeProfile| this.0.is_difference(), 0))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
     class.define_method("without_heap", method!(NativeProfile::without_heap, 0))?;
@@ -89,7 +91,7 @@ pub fn cannot_encode(ruby: &Ruby, cause: &dyn Display) -> Error {
 }
 
 /// `what` completes "cannot".
-fn computed<T>(ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+pub fn computed<T>(ruby: &Ruby, what: &str, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
     vm::gvl::interruptible(ruby, work)?.map_err(|cause| error(ruby, "Error", format!("cannot {what}: {cause}")))
 }
 
@@ -132,23 +134,33 @@ impl NativeProfile {
         if self.0.heap_bytes() < SMALL_BYTES { Ok(work()) } else { computed(ruby, what, work) }
     }
 
-    fn report(
-        ruby: &Ruby,
-        this: &Self,
-        metric: usize,
-        limit: usize,
-        methods: Vec<String>,
-        style: Symbol,
-        base: Option<RString>,
-    ) -> Result<String, Error> {
-        let (metric, base) = (this.checked(ruby, metric)?, base.map(|base| vm::from_ruby_text(ruby, base)));
-        let style = match style.name()?.as_ref() {
+    fn report(ruby: &Ruby, this: &Self, metric: usize, options: RHash) -> Result<String, Error> {
+        let base = field::<Option<RString>>(ruby, options, "base_folder")?.map(|base| vm::from_ruby_text(ruby, base));
+        let style = match field::<Symbol>(ruby, options, "style")?.name()?.as_ref() {
             "color" => Style::Color,
             "markdown" => Style::Markdown,
             _ => Style::Plain,
         };
-        let report = Report { profile: &this.0, metric, limit, methods: &methods, style, base_folder: base.as_deref() };
+        let report = Report {
+            profile: &this.0,
+            metric: this.checked(ruby, metric)?,
+            limit: field(ruby, options, "limit")?,
+            methods: &field::<Vec<String>>(ruby, options, "methods")?,
+            style,
+            with_idle: field(ruby, options, "idle")?,
+            base_folder: base.as_deref(),
+        };
         written(ruby, || text::write(&report))
+    }
+
+    /// A difference's totals before and after, as its report has them.
+    fn sides(ruby: &Ruby, this: &Self, metric: usize, with_idle: bool) -> Result<(i128, i128), Error> {
+        let metric = this.checked(ruby, metric)?;
+        let sides = this.query(ruby, "add up the profile", || {
+            let idleness = Idleness::to_leave_out(&this.0).filter(|_| !with_idle);
+            this.0.sides(metric, |key| !idleness.as_ref().is_some_and(|idleness| idleness.is_idle(key)))
+        })?;
+        Ok((sides.before, sides.after))
     }
 
     fn folded(ruby: &Ruby, this: &Self, metric: usize) -> Result<String, Error> {
@@ -183,14 +195,16 @@ impl NativeProfile {
     fn html(
         ruby: &Ruby,
         this: &Self,
-        metric: usize,
+        metric: Option<usize>,
         title: Option<RString>,
         with_source: bool,
         base: Option<RString>,
+        dashboard: Option<RString>,
     ) -> Result<String, Error> {
-        let [title, base] = [title, base].map(|text| text.map(|text| vm::from_ruby_text(ruby, text)));
-        let (metric, title, base_folder) = (this.checked(ruby, metric)?, title.as_deref(), base.as_deref());
-        let page = html::Page { profile: &this.0, title, metric, with_source, base_folder };
+        let texts = [title, base, dashboard].map(|text| text.map(|text| vm::from_ruby_text(ruby, text)));
+        let [title, base_folder, dashboard] = texts.each_ref().map(Option::as_deref);
+        let metric = metric.map(|metric| this.checked(ruby, metric)).transpose()?;
+        let page = html::Page { profile: &this.0, title, metric, with_source, base_folder, dashboard };
         written(ruby, || html::write(&page))
     }
 

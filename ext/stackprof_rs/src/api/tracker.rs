@@ -12,7 +12,7 @@ use stackprof_linux::sys::own_work::unseen;
 
 use super::endpoints::NativeEndpoints;
 use super::slow_request::{OWNER, capture};
-use super::{calls, field, in_sampler};
+use super::{calls, field, in_sampler, symbol_hash};
 use crate::requests::{self, Outer, Rules, Session, Start, Subject, Tracker, Way};
 use crate::vm::around::{self, Around, MayCall, Outcome, Unfinished};
 use crate::vm::stack::{self, Room};
@@ -37,6 +37,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("asks_for_profile?", function!(requests::asks_for_profile, 1))?;
     native.define_singleton_method("set_threshold", function!(requests::set_threshold, 2))?;
     native.define_singleton_method("keep", function!(requests::keep, 1))?;
+    native.define_singleton_method("split", function!(split, 1))?;
     native.define_singleton_method("cut_streams", function!(cut_streams, 1))?;
     let singleton = native.singleton_class()?.as_value();
     vm::ractor_safe(ruby, || {
@@ -54,6 +55,11 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
 
 fn endpoint(ruby: &Ruby) -> Option<String> {
     stack::has(ruby, Room::ForCall).then(|| requests::current_endpoint(ruby)).flatten().map(|name| name.to_string())
+}
+
+/// Nil if the request is no longer open.
+fn split(ruby: &Ruby, number: u64) -> Result<Option<RHash>, Error> {
+    in_sampler(ruby, || requests::split(ruby, number))?.map(|split| symbol_hash(ruby, split)).transpose()
 }
 
 fn set_body_class(ruby: &Ruby, class: RClass) {
@@ -101,6 +107,7 @@ impl NativeTracker {
             watcher: field(ruby, session, "watcher")?,
             endpoints: Arc::clone(&field::<&NativeEndpoints>(ruby, session, "endpoints")?.0),
             is_under_rails: field(ruby, session, "under_rails")?,
+            has_active_record: field(ruby, session, "active_record")?,
             is_in_development: field(ruby, session, "development")?,
         };
         this.0.set_session(Some(session));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use magnus::{Fixnum, RHash, RString, Ruby, Symbol, Value};
+use stackprof_profile::archive::{Outcome, Used};
 use stackprof_profile::findings::FEWEST_REPEATS_IN_A_SMALL_DATABASE;
 
 use super::env;
@@ -11,7 +12,7 @@ use super::request::{Counts, Held, Stage};
 use super::spans::{Dropped, Span};
 use super::tracker::Tracker;
 use crate::platform::{self, clock};
-use crate::sampler::calls::{self, Ended, Named};
+use crate::sampler::calls::{self, Ended, Named, Sums};
 use crate::vm::around::{MayCall, Unfinished};
 use crate::vm::{self, Object, gc, plain};
 
@@ -63,7 +64,11 @@ pub fn answer(
     }
     let Some(request) = open.get(number) else { return Ok(false) };
     request.status = status.and_then(status_of);
-    request.held.error = error.map_or(Object::NONE, |error| Object::of(plain::class_of(error)));
+    // Rails turns an exception into an error page, and leaves it in the env.
+    let shown = || env::get(ruby, request.env(ruby).filter(|_| request.status >= Some(400))?, &env::RAILS_EXCEPTION);
+    if let Some(error) = error.or_else(shown) {
+        request.held.error = Object::of(plain::class_of(error));
+    }
     if request.endpoint.is_none() {
         request.settle_endpoint(ruby, chosen);
     }
@@ -115,6 +120,7 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
     // The middleware may have been stopped and started again meanwhile.
     let session = request.session.take().map(|own| request.tracker.session().unwrap_or(own));
     let counts_now = is_wanted.then(|| (gc::allocations(ruby).unwrap_or(0), gc::count()));
+    let (queries, queued_ns) = (request.queries(session.as_ref()), request.queued_ns);
     drop(open);
 
     let named = Named { scope, number, endpoint: &endpoint };
@@ -122,7 +128,7 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
         return Ok(None);
     };
     if let Some(session) = session {
-        session.endpoints.count(&endpoint, wall_ns, used, is_slow);
+        session.endpoints.count(&endpoint, Outcome { wall_ns, used: used.map(used_of), queries, queued_ns, is_slow });
     }
     let Some((allocations, collections)) = counts_now else { return Ok(None) };
     let mut open = open::lock();
@@ -155,6 +161,10 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
         is_slow,
         is_asked_for: request.is_asked_for,
     }))
+}
+
+pub(super) fn used_of(sums: Sums) -> Used {
+    Used { cpu_ns: sums.cpu_ns, gc_ns: sums.gc_ns, gvl_wait_ns: vm::HAS_GVL_HOOKS.then_some(sums.gvl_wait_ns) }
 }
 
 fn missed_events_note(lead_ns: u64) -> String {

@@ -29,6 +29,7 @@ keys! {
     ENDPOINT_LABEL = "endpoint",
     SINATRA_ROUTE = "sinatra.route",
     RAILS_REQUEST_ID = "action_dispatch.request_id",
+    RAILS_EXCEPTION = "action_dispatch.exception",
     REQUEST_ID_HEADER = "HTTP_X_REQUEST_ID",
 }
 

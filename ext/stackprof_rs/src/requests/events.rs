@@ -28,7 +28,7 @@ pub enum Source {
 }
 
 /// Of payloads. They lie together, since a query meets them with cold caches.
-struct Keys([Opaque<StaticSymbol>; 11]);
+struct Keys([Opaque<StaticSymbol>; 12]);
 
 #[derive(Clone, Copy)]
 enum Key {
@@ -43,6 +43,7 @@ enum Key {
     Hit,
     RowCount,
     RecordCount,
+    Exception,
 }
 
 static KEYS: OnceLock<Keys> = OnceLock::new();
@@ -60,6 +61,7 @@ pub(super) fn prepare(ruby: &Ruby) {
         "hit",
         "row_count",
         "record_count",
+        "exception_object",
     ];
     let keys = Keys(names.map(|name| ruby.sym_new(name).into()));
     KEYS.get_or_init(|| keys);
@@ -138,7 +140,12 @@ pub fn finish(ruby: &Ruby, source: Source, event: Value, payload: Value) {
         }
     };
     watched::with_current(ruby, |spans| add(spans, true));
+    let error = (source == Source::Controller).then(|| field(ruby, fields, Key::Exception)).filter(|it| it.to_bool());
     with_current(ruby, |request| {
+        // In development, Rails shows the exception's page and leaves no other trace of it.
+        if let Some(error) = error {
+            request.held.error = Object::of(plain::class_of(error));
+        }
         add(&mut request.buffers.spans, request.hears_from.is_some_and(|from| from <= span.end_ns))
     });
 }

@@ -18,6 +18,7 @@ mod open;
 mod queue_time;
 mod request;
 mod spans;
+mod split;
 mod tracker;
 mod watched;
 
@@ -27,5 +28,6 @@ pub use endpoints::Endpoints;
 pub use env::asks_for_profile;
 pub use open::{current_endpoint, forget_scope, install, is_in_request, keep, set_threshold};
 pub use spans::Span;
+pub use split::split;
 pub use tracker::{Rules, Session, Tracker};
 pub use watched::{listen_for_watches, watched_spans};

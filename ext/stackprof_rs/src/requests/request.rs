@@ -114,6 +114,11 @@ impl Request {
         RHash::from_value(self.held.env.value(ruby))
     }
 
+    /// How many have reached the database, if they are heard.
+    pub fn queries(&self, session: Option<&Session>) -> Option<u64> {
+        (self.hears_from.is_some() && session?.has_active_record).then(|| self.buffers.spans.queries())
+    }
+
     pub fn admit(&self, name: &[u8]) -> Arc<str> {
         let name = String::from_utf8_lossy(name);
         self.session.as_ref().map_or_else(|| name.as_ref().into(), |session| session.endpoints.admit(&name))

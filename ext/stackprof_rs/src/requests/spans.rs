@@ -122,6 +122,10 @@ impl Spans {
         unit.map(|unit| [start, end].map(|time| (time * unit).round() as u64))
     }
 
+    pub fn queries(&self) -> u64 {
+        self.queries as u64 + self.dropped.queries
+    }
+
     pub fn ended(&self) -> &[Span] {
         &self.ended
     }

@@ -36,6 +36,8 @@ pub struct Session {
     pub endpoints: Arc<Endpoints>,
     /// A request has no name of its own before it is routed.
     pub is_under_rails: bool,
+    /// Without it, a request that reports no query may still have made some.
+    pub has_active_record: bool,
     /// Every request has all its spans, and one that may hold an N+1 goes to Ruby however fast it is.
     pub is_in_development: bool,
 }

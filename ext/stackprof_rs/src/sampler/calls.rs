@@ -110,6 +110,11 @@ pub fn leave_request(
     Some((used, None))
 }
 
+/// `None` if its thread cannot be sampled.
+pub fn used_so_far(ruby: &Ruby, scope: u64, request: u64, now: u64) -> Option<Sums> {
+    lock_in_this_process(ruby).calls().0.scope(scope)?.used_so_far(Owner::Request(request), now)
+}
+
 /// The request counts toward no endpoint.
 pub fn abandon_request(ruby: &Ruby, scope: u64, request: u64) {
     let mut sampler = lock_in_this_process(ruby);

@@ -51,8 +51,8 @@ fn find_within<const DEPTH: usize>(
     // SAFETY: the GVL is held, and both buffers have room for the limit.
     let depth = unsafe { rb_sys::rb_profile_frames(0, DEPTH as _, frames.as_mut_ptr(), lines_out) } as usize;
     for (&frame, line) in frames[..depth].iter().zip(lines) {
-        // SAFETY: each takes a frame, and returns a String of its instruction sequence or nil.
         let ask = |question: unsafe extern "C" fn(VALUE) -> VALUE| {
+            // SAFETY: each takes a frame, and returns a String of its instruction sequence or nil.
             RString::from_value(unsafe { Value::from_raw(question(frame)) })
         };
         let Some(path) = ask(rb_sys::rb_profile_frame_path) else { continue };

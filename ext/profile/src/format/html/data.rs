@@ -4,9 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::Page;
 use super::column::{column, steps};
-use crate::findings::{Finding, findings_to_lead_with};
+use crate::findings::{self, Finding, Query, findings_to_lead_with};
 use crate::footprint::{RECORD_BYTES, function_bytes, header_bytes, labels_bytes, text_bytes};
 use crate::model::{Function, Origin, Profile, Sample, SampleKey, State, short_path};
+use crate::reading::Idleness;
 use crate::source::SourceFile;
 use crate::task;
 use crate::transform::{Lane, lanes};
@@ -25,7 +26,9 @@ pub fn of(page: &Page<'_>) -> Value {
     json!({
         "title": page.title,
         "metrics": Value::from_iter(profile.metrics.iter().map(|it| json!({ "name": it.name, "unit": it.unit }))),
-        "metric": page.metric,
+        "metric": page.metric.unwrap_or(profile.default_metric),
+        "isMetricChosen": page.metric.is_some(),
+        "dashboard": page.dashboard,
         "pid": profile.pid,
         "startedAtMs": profile.window.start_unix_ns.map(|ns| ns / 1_000_000),
         "durationNs": profile.window.duration_ns,
@@ -36,6 +39,7 @@ pub fn of(page: &Page<'_>) -> Value {
         "notes": stats.notes,
         "metadata": Value::from_iter(profile.metadata.iter().map(|entry| json!(entry))),
         "findings": findings(page),
+        "queries": queries(page),
         "files": describe_files(page, &files),
         "functions": functions,
         "threads": Value::from_iter(profile.threads.iter().map(|thread| json!([thread.tid, thread.name]))),
@@ -63,11 +67,31 @@ fn claim_tables(profile: &Profile) {
 }
 
 fn findings(page: &Page<'_>) -> Value {
-    let findings = findings_to_lead_with(page.profile, page.metric, page.base_folder).into_iter();
+    let metric = page.metric.unwrap_or(page.profile.default_metric);
+    let findings = findings_to_lead_with(page.profile, metric, page.base_folder).into_iter();
     Value::from_iter(findings.map(|Finding { kind, share, place, summary, remedy, .. }| {
         let (path, line) = place.map_or((None, None), |place| (Some(place.file), place.line));
         json!({ "kind": kind.name(), "share": share, "summary": summary, "remedy": remedy, "path": path, "line": line })
     }))
+}
+
+/// The slowest groups, with the sums of all.
+fn queries(page: &Page<'_>) -> Value {
+    const MOST_LISTED: usize = 200;
+    let all = findings::queries(page.profile);
+    let describe = |query: &Query<'_>| {
+        let place = query.place.as_ref().map(|place| place.in_words(page.base_folder));
+        json!({
+            "sql": query.sql, "calls": query.count(), "ns": query.ns, "rows": query.rows, "place": place,
+            "isPlaceGuessed": query.is_place_guessed,
+        })
+    };
+    json!({
+        "slowest": Value::from_iter(all.iter().take(MOST_LISTED).map(describe)),
+        "groups": all.len(),
+        "calls": all.iter().map(Query::count).sum::<u64>(),
+        "ns": all.iter().fold(0, |sum: u64, query| sum.saturating_add(query.ns)),
+    })
 }
 
 /// Each path, with a function in it.
@@ -91,8 +115,10 @@ fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {
     }
     Value::from_iter(files.iter().zip(sampled).map(|((&path, &function), lines)| {
         task::claim(2 * RECORD_BYTES + text_bytes(path));
-        let is_quoted = page.with_source && function.origin() == Origin::App && !lines.is_empty();
+        let is_quoted = page.with_source && function.origin() != Origin::Native && !lines.is_empty();
         let source = is_quoted.then(|| SourceFile::of(function, page.profile, page.base_folder)).flatten();
+        let is_withheld = page.dashboard.is_some() && source.as_ref().is_some_and(|source| !source.is_untouched);
+        let source = source.filter(|_| !is_withheld);
         let quote = |line: u32| {
             let text = source.as_ref()?.line(line)?.trim_start();
             task::claim(2 * text_bytes(text));
@@ -103,6 +129,7 @@ fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {
             "short": short_path(path, page.base_folder),
             "source": lines.into_iter().filter_map(quote).collect::<Map<_, _>>(),
             "mayDiffer": source.is_some_and(|source| source.may_differ),
+            "isWithheld": is_withheld,
         })
     }))
 }
@@ -112,7 +139,9 @@ fn samples(profile: &Profile, lanes: &[Lane<'_>], contexts: &mut Interner<Sample
     let slices = || lanes.iter().flat_map(|lane| &lane.slices);
     let all = || slices().map(|slice| &slice.sample).chain(lanes.iter().flat_map(|lane| &lane.sums));
     let values = |metric: usize| column(all().map(|sample: &Sample<'_>| sample.values[metric]));
+    let idle = Idleness::to_leave_out(profile).map(|it| column(all().map(|sample| it.is_idle(sample.key))));
     json!({
+        "idle": idle,
         "stack": column(all().map(|sample| sample.key.stack.0)),
         "context": column(all().map(|sample| contexts.insert_full(sample.key.without_stack()).0 as i64)),
         "values": Value::from_iter((0..profile.metrics.len()).map(values)),

@@ -13,11 +13,14 @@ const SCRIPT: &str = include_str!("viewer.bundle.js");
 pub struct Page<'a> {
     pub profile: &'a Profile,
     pub title: Option<&'a str>,
-    /// The one that it opens with.
-    pub metric: usize,
-    /// Whether to quote the app's sampled lines.
+    /// The one that it opens with, if the caller has chosen.
+    pub metric: Option<usize>,
+    /// Whether to quote the sampled lines.
     pub with_source: bool,
     pub base_folder: Option<&'a str>,
+    /// For a page that the dashboard serves: the address to link back to. Such a page outlives edits and deploys, so it
+    /// quotes only files that are untouched.
+    pub dashboard: Option<&'a str>,
 }
 
 pub fn write(page: &Page<'_>) -> String {

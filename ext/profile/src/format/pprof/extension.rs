@@ -8,6 +8,8 @@ use crate::format::ReadError;
 
 /// Raised only for a change that an older reader would get wrong. A new field that it can skip is not one.
 pub const VERSION: u32 = 1;
+pub const VERSION_FIELD: u32 = 1;
+pub const METADATA_FIELD: u32 = 9;
 pub const SPAN_FIELD: u32 = 11;
 pub const EVENT_FORMAT_FIELD: u32 = 12;
 

@@ -6,6 +6,9 @@ use super::extension::Extension;
 
 pub const SAMPLE_FIELD: u32 = 2;
 pub const LOCATION_FIELD: u32 = 4;
+pub const STRING_FIELD: u32 = 6;
+pub const TIME_FIELD: u32 = 9;
+pub const DURATION_FIELD: u32 = 10;
 pub const COMMENT_FIELD: u32 = 13;
 pub const EXTENSION_FIELD: u32 = 1001;
 

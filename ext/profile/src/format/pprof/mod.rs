@@ -5,12 +5,14 @@ mod fields;
 mod legacy;
 mod locations;
 mod messages;
+mod outline;
 mod read;
 mod strings;
 mod tables;
 mod write;
 
-pub(super) use fields::check_start;
+pub(crate) use fields::check_start;
 pub(super) use legacy::is_legacy;
-pub(super) use read::read;
+pub(crate) use outline::{Outline, outline};
+pub(crate) use read::read;
 pub use write::write;

@@ -6,6 +6,7 @@ mod method;
 use crate::findings::findings_to_lead_with;
 use crate::footprint::{function_bytes, text_bytes};
 use crate::model::{Function, Metric, Origin, Profile, Sides, State, short_path};
+use crate::reading::Idleness;
 use crate::task;
 use crate::transform::{app_lines, top};
 use crate::wording::{amount, duration, percent, plural};
@@ -21,26 +22,35 @@ pub struct Report<'a> {
     /// If there are any, these functions are shown in detail, in place of the tables.
     pub methods: &'a [String],
     pub style: Style,
+    /// Whether the tables count the waits of idle threads.
+    pub with_idle: bool,
     /// Files under this folder are shown relative to it.
     pub base_folder: Option<&'a str>,
 }
 
-pub fn write(report: &Report<'_>) -> String {
-    task::limit_by_input(report.profile.heap_bytes());
+pub fn write(whole: &Report<'_>) -> String {
+    task::limit_by_input(whole.profile.heap_bytes());
+    let is_leaving_out = !whole.with_idle && whole.methods.is_empty();
+    let idleness = is_leaving_out.then(|| Idleness::to_leave_out(whole.profile)).flatten();
+    let working = idleness.map(|idleness| idleness.leave_out(whole.profile));
+    let report = &Report { profile: working.as_ref().unwrap_or(whole.profile), ..*whole };
     let mut out = Document::new(report.style);
     let scale = Scale::of(report, report.metric);
     if scale.is_difference {
         report.verdict(&mut out, &scale);
     } else {
-        report.headline(&mut out);
+        whole.headline(&mut out);
     }
     if report.methods.is_empty() {
-        report.findings(&mut out);
+        whole.findings(&mut out);
         report.states(&mut out, &scale);
         report.functions(&mut out, &scale);
         report.lines_of_the_app(&mut out, &scale);
     } else {
         method::describe_all(report, &mut out, &scale);
+    }
+    if let Some(working) = &working {
+        whole.idle_note(&mut out, working);
     }
     report.caveats(&mut out);
     out.finish()
@@ -189,6 +199,16 @@ impl Report<'_> {
         let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
         let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
         [Cell(function.caption().into(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
+    }
+
+    fn idle_note(&self, out: &mut Document, working: &Profile) {
+        let Some(wall) = working.metric_index(Metric::WALL) else { return };
+        let [all, kept] = [self.profile, working].map(|profile| profile.sides(wall, |_| true));
+        let [before, after] =
+            [all.before - kept.before, all.after - kept.after].map(|idle| amount(&working.metrics[wall], idle));
+        let time = if working.is_difference() { format!("{before} before and {after} after") } else { after };
+        let note = format!("Left out: the wall time of idle threads, {time}. --idle or `idle: true` counts it.");
+        out.paragraph(&[Cell::words(note)]);
     }
 
     fn caveats(&self, out: &mut Document) {

@@ -85,6 +85,11 @@ impl Scope {
         Some((call, used))
     }
 
+    pub fn used_so_far(&mut self, owner: Owner, now: u64) -> Option<Sums> {
+        let reading = self.slot().map(|_| self.clocks.read(self.thread_sums(now)))?;
+        self.call(owner).map(|call| call.used(reading))
+    }
+
     /// Bills the open request for its time so far.
     pub(super) fn bill(&mut self, recordings: &mut Recordings, now: u64) {
         if self.timed_request() != 0 {
