@@ -6,7 +6,8 @@ RSPEC = ["-e", "load Gem.bin_path('rspec-core', 'rspec')", "--"].freeze
 
 # Specs mostly use one core, so two processes work through the folders from opposite ends until they meet. Those that
 # serve the example app are at one end, and the short ones in the middle.
-SPEC_ORDER = %w[hazards accuracy memory record kernel api commands release . host export findings slow_calls].freeze
+SPEC_ORDER = %w[hazards accuracy memory record kernel api commands release . host live export findings
+                slow_calls].freeze
 
 def spec_folders(without)
   files = FileList["spec/**/*_spec.rb"].exclude { |file| file.start_with?(*without) }

@@ -2,6 +2,7 @@
 
 require "stringio"
 require_relative "../lib/stackprof_rs"
+require_relative "../lib/stackprof_rs/live/connection"
 require_relative "activities"
 
 # Every feature that this Ruby and kernel allow, with options that change at each step.
@@ -27,6 +28,7 @@ class ProfilerActivities < Activities
   # These run through every round, and are never stopped.
   def self.leave_running(without)
     Profiler.logger = FailingLogger
+    Profiler.listen
     memory = %i[allocations heap].to_h { [_1, ABLE[_1] && !without.include?(_1)] }
     RECORDER.start(frequency: 10_000, native: !without.include?(:native), **memory)
     return if without.include?(:export)
@@ -77,6 +79,22 @@ class ProfilerActivities < Activities
     check(captures.first.breakdown.values.sum - captures.first.elapsed, -1e-6..1e-6)
   end
 
+  def dumps
+    threads = connect(command: "threads").dump(Activities.now + 100)[:threads]
+    check(threads.count { _1[:id] == Process.pid }, 1)
+    sleep 0.02
+  end
+
+  def attachments
+    connection = connect(command: "record", seconds: 0.02, options: { frequency: pick("99", "997") })
+    check(reread(Array.new(2) { connection.receive(Activities.now + 100) }.last).total(:wall), 1..)
+  rescue Profiler::Error => e
+    # The main thread gets few turns at the GVL here.
+    check(e.message, /ran no Ruby/)
+  ensure
+    connection&.close
+  end
+
   def collectors
     counter = Profiler.collector(measure_overhead: one_in(5)) { work(1000) }
     check([counter.value, counter.allocations >= 1000], [1000, true])
@@ -98,6 +116,10 @@ class ProfilerActivities < Activities
   end
 
   private
+
+  def connect(**command)
+    Profiler.const_get(:Live)::Connection.open(Profiler.const_get(:Native).socket_path, Process.pid, **command)
+  end
 
   def options
     switches = (SWITCHES - Activities.left_out).to_h { [_1, one_in(4)] }

@@ -8,7 +8,8 @@ require_relative "gauges"
 class RailsSoak
   CLIENTS = 6
   PATHS = [*["/posts", "/search?q=stack"] * 20, "/export", "/posts?profile=1"].freeze
-  PAGES = %w[/profiler /profiler/endpoints /profiler/pprof/profile?seconds=1].freeze
+  PAGES = %w[/profiler /profiler/problems /profiler/endpoints /profiler/running
+             /profiler/pprof/profile?seconds=1].freeze
   # A full queue of captures is only the load's doing.
   UNEXPECTED = /stackprof(?!.*were not captured)/i
   PUMA = 'path = Gem.bin_path("puma", "puma"); load File.exist?(path) ? path : "/usr/bin/puma"'

@@ -28,6 +28,7 @@ require_relative "syscalls/injector"
 require_relative "slow_calls/watcher"
 require_relative "slow_calls/capture"
 require_relative "slow_calls/watch"
+require_relative "live/listener"
 
 # A sampling profiler. See the README.
 module StackprofRs
@@ -75,6 +76,9 @@ module StackprofRs
 
     # Samples this process and its forks until they exit, and stores a profile every few seconds. Returns an Exporter.
     def continuous(**options) = Exporter.new(options)
+
+    # Lets `stackprof-rs ps`, `dump`, `top` and `attach` reach this process and its forks. Returns a Listener.
+    def listen = Listener.new
 
     # Counts what the block costs the calling thread. The Counter's `value` is the block's.
     def collector(measure_overhead: true, events: [], &block)

@@ -12,7 +12,8 @@ RSpec.describe StackprofRs do
   it "keeps its internals private" do
     expect(described_class.constants).to match_array(
       %i[VERSION Error UnsupportedError PermissionError FormatError SerializeError Profile Recording StackRecorder
-         Collector Counter Trace Syscall TraceSignal Injector Capture Finding Watch Middleware JobMiddleware Exporter]
+         Collector Counter Trace Syscall TraceSignal Injector Capture Finding Watch Middleware JobMiddleware Exporter
+         Listener]
     )
   end
 

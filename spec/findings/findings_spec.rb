@@ -43,7 +43,8 @@ RSpec.describe "Findings", :in_folder do
 
   it "leave out a profile's idle threads" do
     findings = findings_of(diagnosed(<<~RUBY))
-      [-> { sleep }, -> { Queue.new.pop }, -> { IO.pipe.then { |reader, writer| reader.read && writer } }].each { Thread.new(&_1) }
+      [-> { sleep }, -> { Queue.new.pop }].each { Thread.new(&_1) }
+      Thread.new(*IO.pipe.tap { $pipe = _1 }.first(1), &:read)
       def work = 8_000_000.times.sum { _1 * _1 }
       Profiler.profile { Thread.new { work }.join }
     RUBY

@@ -137,8 +137,8 @@ RSpec.describe "Profiler::Middleware" do
     app.call({ "REQUEST_METHOD" => "GET", "PATH_INFO" => "/caf\xE9/<b>".b })
     ("aaa".."bzz").each { |name| app.call({ "REQUEST_METHOD" => "GET", "PATH_INFO" => "/#{name}" }) }
     expect(stored.first.metadata[:name]).to eq("GET /caf\uFFFD/<b>")
-    page = get("/profiler/endpoints").body
-    expect([page.scan("<tr>").size, page]).to match([1002, include("(other)", "&lt;b&gt;")])
+    expect(get("/profiler/endpoints?sort=requests").body).to include("1 to 50 of 1,001", "(other)")
+    expect(get("/profiler").body).to include("&lt;b&gt;")
   end
 
   it "reads defaults from the environment, and has a kill switch" do
@@ -150,7 +150,7 @@ RSpec.describe "Profiler::Middleware" do
     env = { "STACKPROF_RS_SLOWER_THAN" => "10ms", "STACKPROF_RS_PATH" => "from_env" }
     expect(answer_of(script, env: { **env, "STACKPROF_RS_DISABLE" => "1" })).to eq([200, 0])
     expect(Dir.children(".")).to be_empty
-    expect(answer_of(script, env:)).to eq([403, 1])
+    expect(answer_of(script, env:)).to eq([403, 2])
     expect(Dir["from_env/*.pb.gz"].size).to eq(1)
   end
 

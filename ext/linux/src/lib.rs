@@ -2,6 +2,7 @@
 
 pub mod counters;
 pub mod kernel;
+pub mod local_socket;
 pub mod perf;
 pub mod procfs;
 #[allow(unsafe_code)]

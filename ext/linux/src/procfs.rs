@@ -6,6 +6,7 @@ use std::io::Read;
 use stackprof_profile::model::lossless_text;
 
 use crate::Tid;
+use crate::unwind::Registers;
 
 fn read_task_file<T>(tid: Tid, name: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
     let mut start = [0; 96];
@@ -31,6 +32,20 @@ pub fn threads() -> Option<Vec<Tid>> {
 
 pub fn is_named(tid: Tid, name: &str) -> Option<bool> {
     read_task_file(tid, "comm", |own| Some(own.trim_ascii_end() == name.as_bytes()))
+}
+
+/// The kernel keeps the first `LONGEST_NAME` bytes.
+pub fn short_name(tid: Tid) -> Option<Vec<u8>> {
+    read_task_file(tid, "comm", |own| Some(own.strip_suffix(b"\n")?.to_vec()))
+}
+
+pub const LONGEST_NAME: usize = 15;
+
+/// Where a sleeping thread left user mode. The kernel tells only the stack pointer and the program counter.
+pub fn registers_of_sleeper(tid: Tid) -> Option<Registers> {
+    let line = std::fs::read_to_string(format!("/proc/self/task/{tid}/syscall")).ok()?;
+    let mut last_first = line.split_whitespace().rev().map(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
+    Some(Registers::at(last_first.next()??, last_first.next()??))
 }
 
 /// The id and name of whoever traces the calling thread.

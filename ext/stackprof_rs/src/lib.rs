@@ -1,7 +1,9 @@
-//! The Ruby extension. `api` is what Ruby calls, `requests` follows requests and jobs, and `sampler` takes the
-//! samples. `vm` is all that touches CRuby's C API, and `platform` all that the sampler asks of the system.
+//! The Ruby extension. `api` is what Ruby calls, `live` answers other processes, `requests` follows requests and jobs,
+//! and `sampler` takes the samples. `vm` is all that touches CRuby's C API, and `platform`
+//! all that the sampler asks of the system.
 
 mod api;
+mod live;
 mod platform;
 mod requests;
 mod sampler;

@@ -7,7 +7,7 @@ require_relative "command"
 module StackprofRs
   # The `stackprof-rs` command.
   module CLI
-    COMMANDS = %w[run stat trace record report view convert merge diff doctor].to_h do |name|
+    COMMANDS = %w[run stat trace record ps dump top attach report view convert merge diff doctor].to_h do |name|
       require_relative name
       [name, const_get(name.capitalize)]
     end.freeze

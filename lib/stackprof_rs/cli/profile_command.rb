@@ -89,9 +89,10 @@ module StackprofRs
 
       def terminal?(io) = io.tty? && ENV.fetch("TERM", nil) != "dumb"
 
+      def color? = terminal?($stdout) && ENV.fetch("NO_COLOR", "").empty?
+
       def print_table(profile)
-        color = terminal?($stdout) && ENV.fetch("NO_COLOR", "").empty?
-        print_text(@markdown ? profile.to_markdown(**@options) : profile.to_s(**@options, color:))
+        print_text(@markdown ? profile.to_markdown(**@options) : profile.to_s(**@options, color: color?))
       end
 
       def print_text(text)

@@ -31,6 +31,7 @@ module StackprofRs
 
           @plan.claim
           @session = start_session
+          Listener.send(:start_unless_turned_off)
           # Registered before any of the program's, so it runs after them.
           at_exit { finish }
           [Kernel, Process].each { |owner| owner.singleton_class.prepend(BeforeImmediateExit) }

@@ -36,6 +36,7 @@ module StackprofRs
         @flags = SamplingFlags.new
         @patterns = []
         @slower_than = nil
+        @environment = {}
       end
 
       private
@@ -46,6 +47,7 @@ module StackprofRs
           @patterns << Watch.const_get(:Pattern).new(text.dup.force_encoding(Encoding::UTF_8)).to_s
         end
         parser.on("--slower-than TIME", "With --within, the calls to report (100ms)") { @slower_than = _1 }
+        parser.on("--no-listen", "Keep `dump` and its like out") { @environment["STACKPROF_RS_LISTEN"] = "0" }
         @flags.define(parser)
       end
 
@@ -69,7 +71,8 @@ module StackprofRs
         out = Options.new({ **@flags.options, out: @out }).out
         Dir.mktmpdir("stackprof_rs") do |folder|
           plan = RunPlan.new(out, folder, @flags.options, within)
-          ChildProcess.run({ **plan.to_environment, **RubyEnvironment.variables }, command).tap { summarize(plan) }
+          environment = { **@environment, **plan.to_environment, **RubyEnvironment.variables }
+          ChildProcess.run(environment, command).tap { summarize(plan) }
         end
       end
 

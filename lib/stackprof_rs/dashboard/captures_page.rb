@@ -10,6 +10,9 @@ module StackprofRs
       PATH = "/"
       SHORTEST_QUEUE = 0.02
       SEARCHED = %i[path request_id job_id name id].freeze
+      MARKS = { unfinished: ["unfinished", "Written while it was open. It is still running, or its process was killed"],
+                asked_for: ["asked for", "Captured by ?profile=1"],
+                was_fast: ["fast here", "Captured for its N+1, which more data would make slow"] }.freeze
 
       def initialize(tracker, base, query)
         super
@@ -89,8 +92,7 @@ module StackprofRs
       def outcome(capture) = tag(:td, capture[:status], tag(:small, capture[:error]), class: "outcome")
 
       def mark(capture)
-        text = capture[:asked_for] ? "asked for" : ("fast here" if capture[:was_fast])
-        reason = capture[:asked_for] ? "Captured by ?profile=1" : "Captured for its N+1, which more data makes slow"
+        text, reason = MARKS.find { |key, _| capture[key] }&.last
         text && tag(:span, text, class: "mark", title: reason)
       end
 
@@ -103,7 +105,7 @@ module StackprofRs
 
       def asides(capture)
         [("after #{time(capture[:queued])} in the queue" if capture[:queued]&.>=(SHORTEST_QUEUE)),
-         ("and streaming on" if capture[:still_streaming])].compact
+         ("and streaming on" if capture[:still_streaming]), ("when last seen" if capture[:unfinished])].compact
       end
     end
   end

@@ -42,7 +42,7 @@ module StackprofRs
       end
 
       def deleted
-        stored = @listing.summaries.count { !_1[:was_fast] } + @listing.damaged + @listing.unread
+        stored = @listing.summaries.count { !_1[:was_fast] && !_1[:unfinished] } + @listing.damaged + @listing.unread
         gone = sum(:slow) - sum(:skipped) - sum(:unwritten) - stored
         limits = "the newest #{count(@settings.keep)} (keep), up to #{count(@settings.max_bytes)} bytes (max_bytes)"
         return "At least #{counted(gone, "capture")} had to be deleted. The folder holds #{limits}." if gone.positive?

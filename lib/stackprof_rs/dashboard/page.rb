@@ -13,7 +13,8 @@ module StackprofRs
       include Wording
 
       STYLE = File.read(File.join(__dir__, "page.css"), encoding: Encoding::UTF_8).freeze
-      TABS = { "Slow requests" => "/", "Problems" => "/problems", "Endpoints" => "/endpoints" }.freeze
+      TABS = { "Slow requests" => "/", "Problems" => "/problems", "Endpoints" => "/endpoints",
+               "Running" => "/running" }.freeze
 
       # `base` is the dashboard's own address, and `query` has the parameters of this page's.
       def initialize(tracker, base, query)

@@ -6,12 +6,14 @@ require_relative "missing_page"
 require_relative "pprof_routes"
 require_relative "problems_page"
 require_relative "replies"
+require_relative "running_page"
 
 module StackprofRs
   module Dashboard
     # The routes under `mount_at`.
     class Routes
-      PAGES = { "" => CapturesPage, "/problems" => ProblemsPage, "/endpoints" => EndpointsPage }.freeze
+      PAGES = { "" => CapturesPage, "/problems" => ProblemsPage, "/endpoints" => EndpointsPage,
+                "/running" => RunningPage }.freeze
       READS = %w[GET HEAD].freeze
       HEADERS = {
         "cache-control" => "no-store", "x-content-type-options" => "nosniff", "referrer-policy" => "no-referrer",

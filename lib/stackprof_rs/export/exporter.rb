@@ -21,7 +21,7 @@ module StackprofRs
       @settings = Export::Settings.new(options)
       @destination = @settings.url ? pyroscope : Export::Directory.new(@settings)
       @running = false
-      @frequency = @left_behind = nil
+      @frequency = @left_behind = @listener = nil
       return if Watcher.disabled?
 
       @destination.check
@@ -30,6 +30,7 @@ module StackprofRs
         Interrupts.deferred do
           start
           Export::Lifecycle.add(self)
+          @listener = Listener.send(:start_if, @settings.listen?)
         end
       end
     end
@@ -123,6 +124,7 @@ module StackprofRs
     def end_sampling(seconds)
       @running = false
       Export::Lifecycle.remove(self)
+      @listener&.stop
       @timer.cancel(seconds)
       @recorder.stop
       end_window

@@ -51,6 +51,7 @@ module StackprofRs
         frequency: Options::FREQUENCY.default(99),
         allocations: Config::BOOLEAN.default(false),
         heap: Config::BOOLEAN.default(false),
+        listen: Config::BOOLEAN.default(true),
         **Options::SCHEMA.share(:signals, :max_depth, :max_memory, :metadata, max_depth: 990, max_memory: 32 << 20)
       )
 
@@ -68,6 +69,8 @@ module StackprofRs
         @headers = Text.pairs(@values[:headers]).transform_keys(&:downcase).compact
         @labels = all_labels
       end
+
+      def listen? = @values[:listen]
 
       def url = (to.to_s if URL.match?(to.to_s.b))
 

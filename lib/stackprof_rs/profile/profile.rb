@@ -113,6 +113,9 @@ module StackprofRs
       frames.map { |function, line| Frame.new(*functions[function].each(&:freeze), line).freeze }
     end
 
+    # With groups such as gems in the place of functions, unless `by` is nil.
+    def regrouped(by, idle: false, base: working_folder) = Profile.new(@native.regroup(by, idle, base))
+
     def without_heap = Profile.new(@native.without_heap)
 
     def native_of(other, method)

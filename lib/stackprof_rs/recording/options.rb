@@ -49,6 +49,7 @@ module StackprofRs
       @values = SCHEMA.resolve(given)
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : @values[:metadata]
       @signal = signal_from_environment
+      @ends_at_fork = false
       Extension.ensure_measurable
       MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
       @kernel = KernelEvents.sources(@values[:scheduler], @values[:kernel_events])
@@ -56,6 +57,9 @@ module StackprofRs
       @out = @values[:out] && File.absolute_path(@values[:out])
       Output.check(@out) if @out
     end
+
+    # For a recording that nobody in a forked child could stop.
+    def in_this_process_only = tap { @ends_at_fork = true }
 
     def syscall_spans = (SyscallSpans.new(*@values.values_at(:threads, :max_memory)) if @values[:syscalls])
 
@@ -77,7 +81,7 @@ module StackprofRs
       { **@values.slice(:signals, :heap, :native),
         frequency: @values[:frequency].to_f, only_this_thread: @values[:threads] == :current,
         max_depth: [@values[:max_depth], LARGEST].min, max_memory: [@values[:max_memory], MOST_BYTES].min,
-        allocations: exact || @values[:allocations] == true, exact: }
+        allocations: exact || @values[:allocations] == true, exact:, ends_at_fork: @ends_at_fork }
     end
 
     def signal_from_environment

@@ -77,6 +77,18 @@ module StackprofRs
         end
       end
 
+      # The same for a request that is still open. Once it has ended, its whole capture may already be in the queue.
+      def store_unfinished(settings, id, request)
+        @queue.push do
+          captures.write(id, yield, settings) if Native.unrecorded?(request)
+        rescue Error, SystemCallError => e
+          Log.seldom("cannot store a capture", e)
+        end
+      end
+
+      # For a request that seemed to hang, until a callable gave it a longer threshold.
+      def withdraw(id) = @queue.push { FileUtils.rm_f(captures.file(id)) }
+
       private
 
       def running? = @ticks&.scheduled?
@@ -90,6 +102,7 @@ module StackprofRs
 
       def tick(settings)
         Interrupts.deferred { Native.cut_streams(Duration.ns(LONGEST_STREAM)) }
+        Interrupts.deferred { Native.capture_hanging }
         scrapes.answer_others(settings)
         @endpoints.write_if_due
       end

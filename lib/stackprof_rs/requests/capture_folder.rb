@@ -43,9 +43,9 @@ module StackprofRs
         "cannot create #{path}: #{Output.cause(e)}"
       end
 
-      # Files never change, so each is read once.
+      # Only the files of unfinished requests change, so the others are read once.
       def listing
-        known = @known
+        known = @known.reject { |_, summary| summary[:unfinished] }
         all = ids.to_h { |id| [id, known[id]] }
         all.merge!(summaries_of(all.keys.reject { |id| known[id] }))
         @known = all.select { |_, summary| summary }

@@ -64,10 +64,8 @@ module StackprofRs
       end
 
       def profile_url(number)
-        return unless @access.grants_profile?(@env) && Native.keep(number)
-
-        @unit.capture_id = Folder.new_id
-        "#{@asked_under}#{@settings.mount_at}/captures/#{@unit.capture_id}" if @settings.mount_at
+        id = @access.grants_profile?(@env) && Native.keep(number)
+        "#{@asked_under}#{@settings.mount_at}/captures/#{id}" if id && @settings.mount_at
       end
 
       # The app's headers may be frozen, or shared between responses.

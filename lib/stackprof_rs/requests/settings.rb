@@ -28,6 +28,7 @@ module StackprofRs
         spans: Config::BOOLEAN.default(true),
         queue_time: Config::BOOLEAN.default(true),
         server_timing: Config::BOOLEAN.default(false),
+        listen: Config::BOOLEAN.default(true),
         counters: Config::BOOLEAN.default(false),
         mount_at: MOUNT_POINT.default("/profiler"),
         authorize: Config::CALLABLE.default(nil),
@@ -54,7 +55,8 @@ module StackprofRs
       # What the extension needs to run a request without Ruby.
       def rules
         { threshold_ns: @slower_than_ns, usual_threshold_ns:, mount_at:, spans:, queue_time:, max_per_minute:,
-          ignored_paths: ignore.grep(String), needs_ruby: needs_ruby? }
+          ignored_paths: ignore.grep(String), needs_ruby: needs_ruby?, path:,
+          max_bytes: [max_bytes, Options::MOST_BYTES].min }
       end
 
       # Those of the timeline's options that this process allows. The app runs all the same.

@@ -15,16 +15,17 @@ module StackprofRs
         @development = development
         @unit = facts[:unit] || Unit.new
         @labels = Labels.with(facts[:labels], { "endpoint" => facts[:endpoint].freeze })
-        @counters = @unit.collector&.stop || CheapCounters.of(*facts[:counts])
+        @counters = (@unit.collector&.stop unless facts[:unfinished]) || CheapCounters.of(*facts[:counts])
       end
 
       # The profile is made later, off the request's thread. False if too many captures are waiting.
       def store(archive, settings)
-        call, spans = @facts.values_at(:call, :spans)
-        thread_names = Watcher.thread_names(@facts[:thread])
-        metadata = self.metadata
-        archive.store(settings, @unit.capture_id || CaptureFolder.new_id, @labels, @counters) do
-          profile = Watcher.profile(call, thread_names, @labels, Spans.new(spans).to_a, metadata)
+        id = @facts[:id] || CaptureFolder.new_id
+        make = profile_maker
+        return archive.store_unfinished(settings, id, @facts[:unfinished], &make) if @facts[:unfinished]
+
+        archive.store(settings, id, @labels, @counters) do
+          profile = make.call
           profile if (@development && NPlusOneLog.tell(profile)) || @facts[:slow] || @facts[:asked_for]
         end
       end
@@ -33,6 +34,13 @@ module StackprofRs
 
       private
 
+      def profile_maker
+        call, spans = @facts.values_at(:call, :spans)
+        thread_names = Watcher.thread_names(@facts[:thread])
+        metadata = self.metadata
+        proc { Watcher.profile(call, thread_names, @labels, Spans.new(spans).to_a, metadata) }
+      end
+
       def metadata
         { name: @facts[:endpoint], **request, **@unit.details, **{ error: @facts[:error]&.name }.compact,
           still_streaming: @facts[:still_streaming] || nil, counters: @counters.to_h,
@@ -40,7 +48,10 @@ module StackprofRs
           small_database: @development || nil, **reasons }
       end
 
-      def reasons = { asked_for: @facts[:asked_for], was_fast: !@facts[:slow] }.select { |_, holds| holds }
+      def reasons
+        { asked_for: @facts[:asked_for], was_fast: !@facts[:slow], unfinished: !@facts[:unfinished].nil? }
+          .select { |_, holds| holds }
+      end
 
       # Never its query string, headers or body.
       def request

@@ -8,7 +8,7 @@ require_relative "unit"
 
 module StackprofRs
   module Requests
-    # One middleware's hold on the sampler. It starts at the first request, so that a server may fork before then.
+    # One middleware's hold on the sampler. It samples from the first request on, so that a server may fork before then.
     class Tracker
       # `native` runs the requests and jobs.
       attr_reader :settings, :archive, :native
@@ -20,6 +20,8 @@ module StackprofRs
         @watcher = nil
         @native = Native::Tracker.new(self, settings.rules)
         PoolWaits.follow
+        @listener = nil
+        listen
       end
 
       # Also starts afresh in a forked child.
@@ -34,17 +36,17 @@ module StackprofRs
           native.stop
           @mutex.synchronize { @watcher.tap { @watcher = nil } }&.close
           Notifications.unsubscribe(self)
+          @listener.tap { @listener = nil }&.stop
           archive.stop
         end
       end
 
-      # The extension calls this, with interrupts deferred, for a request that was slow, was asked for, or in
+      # The extension calls this, with interrupts deferred, for a request that was slow, hangs, was asked for, or in
       # development may hold an N+1.
       def capture(facts)
+        withdraw_unless_wanted(**facts)
         captured = facts[:call] && SlowRequest.new(facts, development: Settings.development?).store(archive, settings)
-        return archive.count_captured(facts[:endpoint]) if captured && facts[:slow]
-
-        Log.seldom("some slow requests or jobs were not captured; see max_per_minute") if facts[:slow]
+        count(facts[:endpoint], captured) if facts[:slow] && !facts[:unfinished]
       rescue StandardError => e
         Log.seldom("cannot record a request or job", e)
       end
@@ -54,7 +56,20 @@ module StackprofRs
 
       private
 
+      def withdraw_unless_wanted(id:, slow:, asked_for:, **) = (archive.withdraw(id) if id && !slow && !asked_for)
+
+      def count(endpoint, captured)
+        return archive.count_captured(endpoint) if captured
+
+        Log.seldom("some slow requests or jobs were not captured; see max_per_minute")
+      end
+
+      def listen
+        @listener ||= Listener.send(:start_if, settings.listen) # rubocop:disable Naming/MemoizedInstanceVariableName
+      end
+
       def start_sampling
+        listen
         archive.start(settings)
         Notifications.subscribe(self, spans: settings.spans)
         @watcher ||= Watcher.start(Options.new({ **settings.sampling, **settings.kernel }))

@@ -7,12 +7,9 @@ module StackprofRs
       # The details go into the capture's metadata.
       attr_reader :details, :collector
 
-      # Set for a capture that was asked for.
-      attr_accessor :capture_id
-
       def initialize(details = {})
         @details = details
-        @collector = @capture_id = nil
+        @collector = nil
       end
 
       def start_counting

@@ -68,3 +68,14 @@ pub fn tick_length() -> u64 {
     let known = unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut time) } == 0;
     Some(nanoseconds(time)).filter(|&ns| known && ns >= 100_000).unwrap_or(AT_250_HZ)
 }
+
+/// Such as `20250601T140500`. Unlike the rest, not for signal handlers.
+pub fn utc_stamp(unix_seconds: i64) -> String {
+    // SAFETY: all zeros is a valid `tm`, and both pointers are to locals.
+    let libc::tm { tm_year, tm_mon, tm_mday, tm_hour, tm_min, tm_sec, .. } = unsafe {
+        let mut time = std::mem::zeroed();
+        libc::gmtime_r(&(unix_seconds as _), &mut time);
+        time
+    };
+    format!("{:04}{:02}{tm_mday:02}T{tm_hour:02}{tm_min:02}{tm_sec:02}", tm_year + 1900, tm_mon + 1)
+}

@@ -18,14 +18,24 @@ pub struct CpuTimer {
 impl CpuTimer {
     /// Once running, it fires on the first tick after each `interval_ns`, which must be from 1 µs to 16 s.
     pub fn new(tid: Tid, signal: i32, interval_ns: u64) -> io::Result<Self> {
-        let interval_us = interval_ns / 1000;
+        Self::with_cookie(tid, signal, interval_ns / 1000, tick_signal::timer_cookie(interval_ns / 1000))
+    }
+
+    /// One that is running, and fires on every tick with `Source::Summons`. A plain signal could fail a system call.
+    pub fn summoning(tid: Tid, signal: i32) -> io::Result<Self> {
+        const LESS_THAN_A_TICK_US: u64 = 100;
+        let timer = Self::with_cookie(tid, signal, LESS_THAN_A_TICK_US, tick_signal::timer_cookie(0))?;
+        timer.set_running(true).map(|()| timer)
+    }
+
+    fn with_cookie(tid: Tid, signal: i32, interval_us: u64, cookie: usize) -> io::Result<Self> {
         let clock = if Self::sees_kernel_time() { CpuClock::Ticks } else { CpuClock::UserTicks };
         // SAFETY: all zeros is a valid `sigevent`.
         let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;
         event.sigev_signo = signal;
         event.sigev_notify_thread_id = tid;
-        event.sigev_value.sival_ptr = tick_signal::timer_cookie(interval_us) as *mut _;
+        event.sigev_value.sival_ptr = cookie as *mut _;
         let mut id = std::ptr::null_mut();
         // SAFETY: both pointers are valid for the call.
         check(unsafe { libc::timer_create(clock.id(tid), &mut event, &mut id) })?;

@@ -3,6 +3,7 @@
 pub mod clock;
 mod cpu_timer;
 mod detached_mount;
+mod doorbell;
 pub(crate) mod helper_process;
 mod libpfm;
 mod mapped;
@@ -13,6 +14,7 @@ mod perf_group;
 mod perf_ring;
 pub mod process;
 pub(crate) mod ptrace;
+pub mod readiness;
 pub mod signal_context;
 pub mod spare_stack;
 mod task_clock;
@@ -23,6 +25,7 @@ mod wakeup;
 
 pub use cpu_timer::CpuTimer;
 pub use detached_mount::mount_detached;
+pub use doorbell::Doorbell;
 pub(crate) use libpfm::Libpfm;
 pub use mapped::{MappedVec, OutOfMemory};
 pub use perf_group::{GroupReading, PerfEvent, PerfGroup, Scope};

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{Builder, JoinHandle};
@@ -94,6 +95,14 @@ pub(crate) fn stack_top(tid: Tid) -> Option<u64> {
     // SAFETY: both are valid for writing.
     let known = unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) } == 0;
     (known && head != 0).then_some(head as u64)
+}
+
+/// Who connected to a Unix socket. rustix's call cannot give the pid 0 of a peer outside this pid namespace.
+pub(crate) fn peer_user(socket: &impl AsRawFd) -> Option<u32> {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, size_of::<libc::ucred>() as _);
+    let (fd, into) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: `length` is the size of what `into` points to.
+    (unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, into, &mut length) } == 0).then_some(peer.uid)
 }
 
 /// False after a change of user, when only root may trace this process.

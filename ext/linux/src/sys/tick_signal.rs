@@ -26,6 +26,8 @@ pub enum Source {
         cpu_ns: u64,
     },
     TaskClock,
+    /// From `CpuTimer::summoning`. It stands for no time.
+    Summons,
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +84,7 @@ pub(super) fn timer_cookie(interval_us: u64) -> usize {
     COOKIE_MARK << COOKIE_INTERVAL_BITS | interval_us as usize
 }
 
-fn disposition(signal: i32) -> Option<libc::sighandler_t> {
+pub(super) fn disposition(signal: i32) -> Option<libc::sighandler_t> {
     // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the current one.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
@@ -149,6 +151,7 @@ impl TimerInfo {
     fn source(&self) -> Option<Source> {
         let timer = &self.timer;
         match self.code {
+            libc::SI_TIMER if timer.cookie == timer_cookie(0) => Some(Source::Summons),
             libc::SI_TIMER if timer.cookie >> COOKIE_INTERVAL_BITS == COOKIE_MARK => {
                 let interval_us = (timer.cookie % (1 << COOKIE_INTERVAL_BITS)) as u64;
                 Some(Source::CpuTimer { cpu_ns: (1 + timer.overrun as u64).saturating_mul(interval_us * 1000) })

@@ -61,6 +61,13 @@ impl Registers {
         Some(registers)
     }
 
+    /// With 0 in all the others.
+    pub fn at(pc: u64, sp: u64) -> Self {
+        let mut registers = Self::default();
+        (registers.0[HOST.pc], registers.0[HOST.sp]) = (pc, sp);
+        registers
+    }
+
     pub fn pc(&self) -> u64 {
         self.0[HOST.pc]
     }

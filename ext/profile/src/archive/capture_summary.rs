@@ -18,7 +18,7 @@ const TAG: [u8; 2] = *b"Sp";
 /// Another release may find other things, so it works the summary out afresh.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const LISTED_METADATA: &str =
-    "name method path status request_id error queue job_id still_streaming asked_for was_fast";
+    "name method path status request_id error queue job_id still_streaming asked_for was_fast unfinished";
 /// A job's details are the app's own, and can be any length.
 const LONGEST_TEXT: usize = 1000;
 

@@ -16,6 +16,8 @@ use crate::task;
 
 /// A thread that woke 20 times a second, only to sleep again, would use several times this share of a CPU.
 const ASLEEP_ONE_IN: u128 = 20_000;
+/// What a thread may use to start and to fall asleep.
+const STARTING_NS: u128 = 500_000;
 
 #[derive(Clone, Copy, Default)]
 struct Life {
@@ -59,7 +61,7 @@ impl Idleness {
         match reading.wait() {
             Some(Wait::Thread) => true,
             Some(Wait::Sleep) if reading.is_working => {
-                is_a_librarys || (life.is_parked && life.cpu <= life.wall / ASLEEP_ONE_IN)
+                is_a_librarys || (life.is_parked && life.cpu <= STARTING_NS + life.wall / ASLEEP_ONE_IN)
             }
             Some(Wait::Sleep | Wait::Socket | Wait::Io | Wait::Unknown) | None => {
                 is_a_librarys || (life.is_parked && !reading.is_working)

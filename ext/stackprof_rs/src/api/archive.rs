@@ -20,10 +20,16 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("capture_summaries", function!(capture_summaries, 3))?;
     native.define_singleton_method("endpoint_overview", function!(endpoint_overview, 2))?;
     native.define_singleton_method("endpoint_profile", function!(endpoint_profile, 2))?;
+    native.define_singleton_method("from_json", function!(from_json, 1))?;
     native.define_singleton_method(
         "json",
         function!(|ruby: &Ruby, plain: Value| json::from_ruby(ruby, plain).map(|json| json.to_string()), 1),
     )
+}
+
+/// Nil for anything else.
+fn from_json(ruby: &Ruby, text: RString) -> Result<Value, Error> {
+    json::to_ruby(ruby, &vm::with_bytes(text, |bytes| serde_json::from_slice(bytes).unwrap_or_default()))
 }
 
 fn paths(files: RArray) -> Vec<PathBuf> {

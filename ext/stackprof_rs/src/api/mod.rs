@@ -11,6 +11,7 @@ mod findings;
 mod json;
 mod kernel;
 mod listeners;
+mod live;
 mod machine;
 mod profile;
 mod record;
@@ -55,6 +56,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     findings::define(native)?;
     kernel::define(ruby, native)?;
     listeners::define(ruby, native)?;
+    live::define(native)?;
     profile::define(ruby, native)?;
     record::define(ruby, native)?;
     rule::define(ruby, native)?;
@@ -75,6 +77,7 @@ fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: 
 fn give_up_signal(ruby: &Ruby, signal: i32) {
     if vm::thread::is_in_claimed_ractor(ruby) && stack::has(ruby, Room::ForCall) {
         own_work::unseen(|| sampler::give_up_signal(ruby, signal));
+        own_work::unseen(|| crate::live::give_up_signal(signal));
     }
 }
 

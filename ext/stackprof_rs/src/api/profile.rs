@@ -9,7 +9,7 @@ use stackprof_profile::format::{self, ReadError, firefox, folded, html, pprof, s
 use stackprof_profile::model::{Function, Profile};
 use stackprof_profile::reading::Idleness;
 use stackprof_profile::task::{self, Claiming, Stopped};
-use stackprof_profile::transform::{self, Filter, Mismatch, top};
+use stackprof_profile::transform::{self, By, Filter, Mismatch, top};
 
 use super::{error, field, json, symbol_hash};
 use crate::vm;
@@ -53,6 +53,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("sides", method!(NativeProfile::sides, 2))?;
     class.define_method("difference?", method!(|this: &NativeProfile| this.0.is_difference(), 0))?;
     class.define_method("filter", method!(NativeProfile::filter, 2))?;
+    class.define_method("regroup", method!(NativeProfile::regroup, 3))?;
     class.define_method("without_heap", method!(NativeProfile::without_heap, 0))?;
     class.define_method("merge", method!(NativeProfile::merge, 1))?;
     class.define_method("diff", method!(NativeProfile::diff, 1))?;
@@ -262,6 +263,19 @@ impl NativeProfile {
 
     fn total(ruby: &Ruby, this: &Self, metric: usize) -> Result<i128, Error> {
         Ok(this.0.total(this.checked(ruby, metric)?))
+    }
+
+    /// Functions stay as they are without `by`. The idle samples, which only whole stacks tell, may weigh nothing.
+    fn regroup(ruby: &Ruby, this: &Self, by: Option<String>, idle: bool, base: Option<RString>) -> Result<Self, Error> {
+        let base = base.map(|base| vm::from_ruby_text(ruby, base));
+        let regrouped = this.query(ruby, "group the samples", || {
+            let working = Idleness::to_leave_out(&this.0).filter(|_| !idle).map(|it| it.leave_out(&this.0));
+            match by.as_deref().and_then(By::named) {
+                Some(by) => transform::regroup(working.as_ref().unwrap_or(&this.0), by, base.as_deref()),
+                None => working.unwrap_or_else(|| Profile::clone(&this.0)),
+            }
+        });
+        regrouped.map(Self::new)
     }
 
     fn top(ruby: &Ruby, this: &Self, metric: usize, limit: usize) -> Result<RArray, Error> {

@@ -5,16 +5,13 @@ use magnus::{Error, IntoValue, RTypedData, Ruby, Value, prelude::*};
 
 use super::calls::{SlowCall, events};
 use super::symbol_hash;
-use crate::requests::Slow;
+use crate::requests::{Progress, Slow};
 use crate::sampler;
 use crate::vm::Object;
 
 /// The variable of a `Native::Tracker` that holds it.
 pub static OWNER: LazyId = LazyId::new("owner");
 static CAPTURE: LazyId = LazyId::new("capture");
-
-/// Of a path or a verb, which visitors make up.
-const LONGEST_TEXT: usize = 300;
 
 pub fn capture(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<(), Error> {
     let Some(tracker) = RTypedData::from_value(slow.held.tracker.value(ruby)) else { return Ok(()) };
@@ -24,17 +21,16 @@ pub fn capture(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<(), Err
 
 fn facts_of(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<Value, Error> {
     let object = |object: Object| (object != Object::NONE).then(|| object.value(ruby)).into_value_with(ruby);
-    let text = |bytes: &[u8]| ruby.enc_str_new(&bytes[..bytes.len().min(LONGEST_TEXT)], ruby.utf8_encoding());
-    let spans = events(ruby, if slow.call.is_some() { &slow.spans } else { &[] })?;
-    let verb = (!slow.verb.is_empty()).then(|| text(&slow.verb));
-    let request = (slow.held.env != Object::NONE).then(|| (verb, text(&slow.path), slow.status, slow.request_id));
-    let counts = (slow.wall_ns, slow.cpu_ns, slow.counts.allocations, slow.counts.collections, slow.counts.gc_ns);
+    let (Progress { call, endpoint, wall_ns, cpu_ns, counts, is_slow }, [verb, path]) = (slow.progress, slow.address);
+    let spans = events(ruby, if call.is_some() { &slow.spans } else { &[] })?;
+    let request = path.map(|path| (verb.filter(|verb| !verb.is_empty()), path, slow.status, slow.request_id));
+    let counts = (wall_ns, cpu_ns, counts.allocations, counts.collections, counts.gc_ns);
     let facts = [
-        ("call", slow.call.map(SlowCall::new).into_value_with(ruby)),
-        ("slow", slow.is_slow.into_value_with(ruby)),
+        ("call", call.map(SlowCall::new).into_value_with(ruby)),
+        ("slow", is_slow.into_value_with(ruby)),
         ("asked_for", slow.is_asked_for.into_value_with(ruby)),
         ("queued_ns", slow.queued_ns.into_value_with(ruby)),
-        ("endpoint", ruby.str_new(&slow.endpoint).as_value()),
+        ("endpoint", ruby.str_new(&endpoint).as_value()),
         ("labels", object(slow.held.labels)),
         ("thread", object(slow.held.thread)),
         ("unit", object(slow.held.unit)),
@@ -43,6 +39,8 @@ fn facts_of(ruby: &Ruby, slow: Slow, still_streaming: bool) -> Result<Value, Err
         ("counts", counts.into_value_with(ruby)),
         ("spans", spans.as_value()),
         ("dropped", (slow.spans_dropped.spans, slow.spans_dropped.queries).into_value_with(ruby)),
+        ("id", slow.capture_id.into_value_with(ruby)),
+        ("unfinished", slow.unfinished.into_value_with(ruby)),
         ("still_streaming", still_streaming.into_value_with(ruby)),
     ];
     symbol_hash(ruby, facts).map(|facts| facts.as_value())

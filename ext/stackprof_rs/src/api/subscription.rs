@@ -23,6 +23,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     Subscription::class(ruby);
     class.define_singleton_method("new", function!(Subscription::new, 2))?;
     class.define_singleton_method("watcher", function!(Subscription::watcher, 0))?;
+    class.define_singleton_method("roster", function!(Subscription::roster, 0))?;
     class.define_method("id", method!(|this: &Subscription| this.0.id(), 0))?;
     class.define_method("close", method!(Subscription::close, 0))?;
     class.define_method("start", method!(Subscription::start, 3))?;
@@ -45,6 +46,11 @@ impl Subscription {
     /// One that follows the threads that make its calls, whatever `start` is told.
     fn watcher(ruby: &Ruby) -> Result<Self, Error> {
         Ok(Self(Self::new(ruby, true, true)?.0, Some(Threads::Callers)))
+    }
+
+    /// One that samples nothing, and keeps the threads known.
+    fn roster(ruby: &Ruby) -> Result<Self, Error> {
+        Ok(Self(Self::new(ruby, false, true)?.0, Some(Threads::Known)))
     }
 
     fn is_running(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
@@ -87,6 +93,7 @@ impl Subscription {
                 heap: switch("heap")?,
             },
             native: switch("native")?,
+            ends_at_fork: switch("ends_at_fork")?,
         };
         let kernel = kernel.map_or_else(Vec::new, |sources| sources.0.clone());
         match unseen(|| this.0.start(ruby, options, kernel, signal)) {

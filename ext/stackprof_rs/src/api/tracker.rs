@@ -39,6 +39,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.define_singleton_method("keep", function!(requests::keep, 1))?;
     native.define_singleton_method("split", function!(split, 1))?;
     native.define_singleton_method("cut_streams", function!(cut_streams, 1))?;
+    native.define_singleton_method("capture_hanging", function!(capture_hanging, 0))?;
+    native.define_singleton_method("unrecorded?", function!(requests::is_unrecorded, 1))?;
     let singleton = native.singleton_class()?.as_value();
     vm::ractor_safe(ruby, || {
         around::define::<Serving>(class.as_value(), c"serve");
@@ -77,6 +79,11 @@ fn cut_streams(ruby: &Ruby, longest_ns: u64) -> Result<(), Error> {
     Ok(())
 }
 
+/// Interrupts must be deferred.
+fn capture_hanging(ruby: &Ruby) -> Result<(), Error> {
+    in_sampler(ruby, || requests::capture_hanging(ruby, |slow| capture(ruby, slow, false)))?
+}
+
 impl NativeTracker {
     fn new(ruby: &Ruby, owner: Value, rules: RHash) -> Result<Obj<Self>, Error> {
         requests::install(ruby);
@@ -91,6 +98,8 @@ impl NativeTracker {
             spans: field(ruby, rules, "spans")?,
             queue_time: field(ruby, rules, "queue_time")?,
             captures_per_minute: field(ruby, rules, "max_per_minute")?,
+            folder: field(ruby, rules, "path")?,
+            max_bytes: field(ruby, rules, "max_bytes")?,
         };
         let this = ruby.obj_wrap(Self(Arc::new(Tracker::new(Some(rules)))));
         this.ivar_set(*OWNER, owner).map(|()| this)

@@ -6,6 +6,7 @@ use magnus::r_hash::ForEach;
 use magnus::{RHash, RString, Ruby, Value, prelude::*};
 use stackprof_profile::recorder::ENDPOINT_LABEL;
 
+use super::hanging::Hang;
 use super::request::{Counts, Held, Request, Stage, push_text};
 use super::tracker::{Session, Tracker};
 use super::{ending, endpoint_names, env, open, queue_time};
@@ -153,6 +154,8 @@ pub fn begin(ruby: &Ruby, start: Start<'_>) -> Option<(u64, Outer)> {
         readers: 0,
         was_read: false,
         outlives_record: false,
+        capture_id: None,
+        hang: Hang::after(known_threshold_ns),
     };
     describe(ruby, &mut request, start.subject);
     let shortest_ns = known_threshold_ns.unwrap_or_else(|| tracker.shortest_threshold_ns());

@@ -2,41 +2,19 @@
 
 use std::sync::Arc;
 
-use magnus::{Fixnum, RHash, RString, Ruby, Symbol, Value};
+use magnus::{Fixnum, RString, Ruby, Symbol, Value};
 use stackprof_profile::archive::{Outcome, Used};
 use stackprof_profile::findings::FEWEST_REPEATS_IN_A_SMALL_DATABASE;
 
 use super::env;
 use super::open::{self, Open};
-use super::request::{Counts, Held, Stage};
-use super::spans::{Dropped, Span};
+use super::request::Stage;
+use super::slow::{Progress, Slow};
 use super::tracker::Tracker;
 use crate::platform::{self, clock};
-use crate::sampler::calls::{self, Ended, Named, Sums};
+use crate::sampler::calls::{self, Named, Sums};
 use crate::vm::around::{MayCall, Unfinished};
-use crate::vm::{self, Object, gc, plain};
-
-/// All that Ruby needs to capture a request. Its objects are kept alive only while `finish` has yet to return.
-pub struct Slow {
-    /// `None` past the limit on captures.
-    pub call: Option<Ended>,
-    pub endpoint: Arc<str>,
-    pub held: Held,
-    pub verb: Vec<u8>,
-    pub path: Vec<u8>,
-    pub status: Option<i64>,
-    pub request_id: Option<Value>,
-    pub wall_ns: u64,
-    pub cpu_ns: Option<u64>,
-    /// What they grew by, except that of GC time, which is the one at its start.
-    pub counts: Counts,
-    pub spans: Vec<Span>,
-    pub spans_dropped: Dropped,
-    pub queued_ns: Option<u64>,
-    /// With neither of these, it is handed over only because it may hold an N+1.
-    pub is_slow: bool,
-    pub is_asked_for: bool,
-}
+use crate::vm::{self, Object, plain};
 
 /// Rack 2 allows a String.
 fn status_of(status: Value) -> Option<i64> {
@@ -109,70 +87,36 @@ fn record(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<Option<Slow>, U
     let is_slow = wall_ns + request.queued_ns.unwrap_or(0) > request.threshold_ns;
     let may_hold_n_plus_one = request.session.as_ref().is_some_and(|session| session.is_in_development)
         && request.buffers.spans.has_site_with(FEWEST_REPEATS_IN_A_SMALL_DATABASE as usize);
-    let is_wanted = is_slow || request.is_asked_for || may_hold_n_plus_one;
+    let was_written = request.hang.was_written();
+    let is_wanted = is_slow || request.is_asked_for || may_hold_n_plus_one || was_written;
     if is_wanted && may_call == MayCall::No {
         return Err(Unfinished::NeedsRuby);
     }
     (request.stage, request.outlives_record) = (Stage::Recorded, request.readers > 0);
     let with_profile = request.is_asked_for
+        || (is_slow && was_written)
         || if is_slow { request.tracker.may_capture(wall_ns > request.threshold_ns, now) } else { may_hold_n_plus_one };
     let (endpoint, scope, began) = (request.present_endpoint(ruby), request.scope, request.began);
     // The middleware may have been stopped and started again meanwhile.
     let session = request.session.take().map(|own| request.tracker.session().unwrap_or(own));
-    let counts_now = is_wanted.then(|| (gc::allocations(ruby).unwrap_or(0), gc::count()));
+    let counts_now = is_wanted.then(|| request.counts.growth(ruby));
     let (queries, queued_ns) = (request.queries(session.as_ref()), request.queued_ns);
     drop(open);
 
     let named = Named { scope, number, endpoint: &endpoint };
-    let Some((used, mut call)) = calls::leave_request(ruby, named, began, now, with_profile) else {
+    let Some((used, call)) = calls::leave_request(ruby, named, began, now, with_profile) else {
         return Ok(None);
     };
     if let Some(session) = session {
         session.endpoints.count(&endpoint, Outcome { wall_ns, used: used.map(used_of), queries, queued_ns, is_slow });
     }
-    let Some((allocations, collections)) = counts_now else { return Ok(None) };
-    let mut open = open::lock();
-    let Some(request) = open.get(number) else { return Ok(None) };
-    if let Some((call, from)) = call.as_mut().zip(request.hears_from.filter(|_| request.has_missed_events)) {
-        call.profile.stats.notes.push(missed_events_note(from - began.at));
-    }
-    let id_in = |env: RHash| {
-        env::get(ruby, env, &env::RAILS_REQUEST_ID).or_else(|| env::get(ruby, env, &env::REQUEST_ID_HEADER))
-    };
-    let (before, buffers) = (request.counts, &request.buffers);
-    Ok(Some(Slow {
-        call,
-        endpoint,
-        held: request.held,
-        verb: buffers.verb.clone(),
-        path: buffers.path.clone(),
-        status: request.status,
-        request_id: request.env(ruby).and_then(id_in),
-        wall_ns,
-        cpu_ns: used.map(|used| used.cpu_ns),
-        counts: Counts {
-            allocations: allocations - before.allocations,
-            collections: collections - before.collections,
-            ..before
-        },
-        spans: buffers.spans.ended().to_vec(),
-        spans_dropped: buffers.spans.dropped(),
-        queued_ns: request.queued_ns,
-        is_slow,
-        is_asked_for: request.is_asked_for,
-    }))
+    let Some(counts) = counts_now else { return Ok(None) };
+    let progress = Progress { call, endpoint, wall_ns, cpu_ns: used.map(|used| used.cpu_ns), counts, is_slow };
+    Ok(open::lock().get(number).map(|request| Slow::of(ruby, request, progress)))
 }
 
 pub(super) fn used_of(sums: Sums) -> Used {
     Used { cpu_ns: sums.cpu_ns, gc_ns: sums.gc_ns, gvl_wait_ns: vm::HAS_GVL_HOOKS.then_some(sums.gvl_wait_ns) }
-}
-
-fn missed_events_note(lead_ns: u64) -> String {
-    format!(
-        "Templates and cache calls that began in the first {} ms have no spans: under load, Rails is asked for them only \
-         once a request is on its way to being slow.",
-        lead_ns / 1_000_000
-    )
 }
 
 /// Someone has stopped reading its body.

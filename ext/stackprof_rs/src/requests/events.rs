@@ -171,6 +171,14 @@ pub fn publish(ruby: &Ruby, source: Source, event: Value, payload: RHash, times:
     });
 }
 
+/// The query that is going on with this payload, if it is one, as if it ended now. Allocates no Ruby object.
+pub(super) fn unended_query(ruby: &Ruby, (payload, start_ns): (Object, u64), now: u64) -> Option<Span> {
+    let payload = RHash::from_value(payload.value(ruby))?;
+    let [name, sql, connection] = [Key::Name, Key::Sql, Key::Connection].map(|key| field(ruby, payload, key));
+    let objects = [name, RString::from_value(sql)?.as_value(), plain::class_of(connection)].map(Object::any);
+    Some(Span { kind: Kind::Query, start_ns, end_ns: now, objects, site: None, rows: None })
+}
+
 /// As a span that begins and ends now. May allocate.
 #[inline]
 fn describe(ruby: &Ruby, source: Source, event: Value, payload: RHash) -> Span {

@@ -1,4 +1,5 @@
-//! Requests and jobs, from their start to the last byte of their body. Everything here needs the GVL.
+//! Requests and jobs, from their start to the last byte of their body. All but `in_flight` and part of `hanging`
+//! needs the GVL.
 //!
 //! A fast one runs no Ruby code of ours and leaves no object behind:
 //!
@@ -14,19 +15,25 @@ mod endpoint_names;
 mod endpoints;
 mod env;
 pub mod events;
+mod hanging;
+mod in_flight;
 mod open;
 mod queue_time;
 mod request;
+mod slow;
 mod spans;
 mod split;
 mod tracker;
 mod watched;
 
 pub use beginning::{Outer, Start, Subject, Way, begin, enter, way_of};
-pub use ending::{Slow, abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
+pub use ending::{abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
 pub use endpoints::Endpoints;
 pub use env::asks_for_profile;
-pub use open::{current_endpoint, forget_scope, install, is_in_request, keep, set_threshold};
+pub use hanging::capture_hanging;
+pub use in_flight::{InFlight, in_flight};
+pub use open::{current_endpoint, forget_scope, install, is_in_request, is_unrecorded, keep, set_threshold};
+pub use slow::{Progress, Slow};
 pub use spans::Span;
 pub use split::split;
 pub use tracker::{Rules, Session, Tracker};

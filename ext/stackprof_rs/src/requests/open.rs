@@ -1,6 +1,7 @@
 //! The open requests, by number. A fiber knows its request by that number alone, so a stale one finds nothing.
 //!
 //! Locking: a collection takes this lock, so its holder may not allocate a Ruby object. It comes before the sampler's.
+//! Without the GVL it may be taken only inside `sampler::holding_off_forks`.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
@@ -10,7 +11,7 @@ use magnus::Ruby;
 use super::request::{Buffers, Request, Stage};
 use super::watched::Watched;
 use super::{env, events};
-use crate::sampler::{self, calls};
+use crate::sampler::{self, callbacks, calls};
 use crate::vm;
 use crate::vm::gc::{Collector, Marker};
 
@@ -54,6 +55,11 @@ impl Open {
         (self.last_number, self.spare.pop().unwrap_or_default(), self.latest.insert(scope, self.last_number))
     }
 
+    /// False once the fiber has been collected.
+    pub fn has_scope(&self, scope: u64) -> bool {
+        self.latest.contains_key(&scope)
+    }
+
     pub fn watched(&mut self) -> &mut HashMap<u64, Watched> {
         &mut self.watched
     }
@@ -86,7 +92,8 @@ pub fn install(ruby: &Ruby) {
         events::prepare(ruby);
         vm::gc::install_marker::<Open>(ruby);
         sampler::follow_forks();
-        sampler::ask_requests_through(name_all);
+        callbacks::NAME_OPEN_REQUESTS.get_or_init(|| name_all);
+        callbacks::ABOUT_EVERY_SECOND.get_or_init(|| super::hanging::stand_in_for_ruby);
         INSTALLED.call_once(|| ());
     }
 }
@@ -124,9 +131,16 @@ pub fn set_threshold(number: u64, threshold_ns: u64) {
     }
 }
 
-/// Has it captured however fast it is. Returns false if it is no longer open.
-pub fn keep(number: u64) -> bool {
-    lock().get(number).map(|request| request.is_asked_for = true).is_some()
+/// Has it captured however fast it is. Gives the id of its capture, or `None` if it is no longer open.
+pub fn keep(number: u64) -> Option<String> {
+    lock().get(number).map(|request| {
+        request.is_asked_for = true;
+        request.capture_id.get_or_insert_with(super::hanging::new_capture_id).clone()
+    })
+}
+
+pub fn is_unrecorded(number: u64) -> bool {
+    lock().get(number).is_some_and(|request| request.stage != Stage::Recorded)
 }
 
 /// For a fiber that has been collected. Runs inside that collection, so perhaps while a request is being captured.
@@ -134,6 +148,6 @@ pub fn forget_scope(scope: u64) {
     let mut open = lock();
     open.watched.remove(&scope);
     if open.latest.remove(&scope).is_some() {
-        open.requests.retain(|_, request| request.scope != scope || request.stage == Stage::Recorded);
+        open.requests.retain(|_, it| it.scope != scope || it.stage == Stage::Recorded || it.hang.is_being_described);
     }
 }

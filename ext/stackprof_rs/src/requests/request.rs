@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use magnus::{RHash, RString, Ruby, Symbol, Value};
+use stackprof_profile::model::lossless_text;
 
+use super::hanging::Hang;
 use super::spans::Spans;
 use super::tracker::{Session, Tracker};
 use super::{endpoint_names, env};
@@ -11,6 +13,8 @@ use crate::sampler::calls::Began;
 use crate::vm::gc::Collector;
 use crate::vm::{self, Object, plain};
 
+/// Of a path or a verb, which visitors make up.
+const LONGEST_TEXT: usize = 300;
 const ROUTING: &str = "(routing)";
 const NOT_FOUND: &str = "(not found)";
 
@@ -45,6 +49,14 @@ pub struct Counts {
     pub allocations: u64,
     pub collections: u64,
     pub gc_ns: u64,
+}
+
+impl Counts {
+    /// What they have grown by, except that of GC time, which stays as it was.
+    pub fn growth(self, ruby: &Ruby) -> Self {
+        let allocations = vm::gc::allocations(ruby).unwrap_or(0).saturating_sub(self.allocations);
+        Self { allocations, collections: vm::gc::count() - self.collections, ..self }
+    }
 }
 
 /// These go from one request to the next.
@@ -94,6 +106,9 @@ pub struct Request {
     pub was_read: bool,
     /// Its body was being read when it was recorded.
     pub outlives_record: bool,
+    /// Once it has been promised to somebody, or written under.
+    pub capture_id: Option<String>,
+    pub hang: Hang,
 }
 
 /// Appends a String or a Symbol as UTF-8, and returns false for anything else. Allocates no Ruby object.
@@ -142,6 +157,26 @@ impl Request {
             _ if self.session.as_ref().is_some_and(|session| session.is_under_rails) => ROUTING.into(),
             _ => self.name_by_path(),
         }
+    }
+
+    /// The same without the GVL, and so without a name that the app has put in the env.
+    pub fn known_endpoint(&self) -> String {
+        let mut name = self.endpoint.as_ref().map_or_else(|| self.buffers.name.clone(), |it| it.as_bytes().to_vec());
+        if name.is_empty() {
+            endpoint_names::push_by_path(&mut name, &self.buffers.verb, &self.buffers.path);
+        }
+        String::from_utf8_lossy(&name).into()
+    }
+
+    /// Its method and its path. A job has neither.
+    pub fn address(&self) -> [Option<String>; 2] {
+        let text = |bytes: &Vec<u8>| lossless_text(&bytes[..bytes.len().min(LONGEST_TEXT)]).into();
+        [&self.buffers.verb, &self.buffers.path].map(|bytes| (self.held.env != Object::NONE).then(|| text(bytes)))
+    }
+
+    /// Whether the app is working on it, or streaming its body.
+    pub fn is_in_flight(&self) -> bool {
+        self.stage == Stage::Running || self.readers > 0
     }
 
     /// Once the app has returned. `chosen` is a String or a Symbol.

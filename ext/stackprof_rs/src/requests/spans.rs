@@ -126,6 +126,11 @@ impl Spans {
         self.queries as u64 + self.dropped.queries
     }
 
+    /// The payloads of the events that are going on, with their starts.
+    pub fn unended(&self) -> &[(Object, u64)] {
+        &self.open
+    }
+
     pub fn ended(&self) -> &[Span] {
         &self.ended
     }

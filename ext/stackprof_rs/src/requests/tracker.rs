@@ -1,5 +1,6 @@
 //! One middleware's rules, and what it samples and counts with while it runs.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::allowance::Allowance;
@@ -27,6 +28,9 @@ pub struct Rules {
     pub spans: bool,
     pub queue_time: bool,
     pub captures_per_minute: f64,
+    /// Where captures go, and the most that one may take there.
+    pub folder: PathBuf,
+    pub max_bytes: usize,
 }
 
 /// From a middleware's first request until it stops.

@@ -11,7 +11,7 @@ use stackprof_profile::model::{Function, LabelSetId, Metric, Profile, Sample, Sa
 
 pub use super::capture::Sums;
 use super::capture::flags::{REQUEST_SAMPLES, WATCHING};
-use super::capture::{SlotId, own_tid};
+use super::capture::{SlotId, own_tid, ring};
 use super::lifecycle::lock_in_this_process;
 use super::recordings::{Call, Phase, notes};
 pub use super::recordings::{Others, Owner, Terms};
@@ -160,6 +160,39 @@ fn close_with_profile(
     owner: Owner,
     now: u64,
 ) -> Option<(Option<Sums>, Option<Ended>)> {
+    let slot = catch_up(&mut sampler, scope, now)?;
+    let (call, used) = close(&mut sampler, scope, owner, true, now)?;
+    let measured = slot.zip(used);
+    Some((used, profile_of(ruby, sampler, (scope, call), measured, now)))
+}
+
+/// The profile of a request that stays open, as if it ended now.
+pub fn request_so_far(ruby: &Ruby, scope: u64, request: u64, now: u64) -> Option<(Sums, Ended)> {
+    naming::name_open_requests(ruby);
+    let mut sampler = lock_in_this_process(ruby);
+    let slot = catch_up(&mut sampler, scope, now)??;
+    let (call, used) = sampler.calls().0.scope(scope)?.as_it_stands(Owner::Request(request), now)?;
+    Some((used, profile_of(ruby, sampler, (scope, call), Some((slot, used)), now)?))
+}
+
+/// The same without the GVL, and so without labels, for a request that has it. The waits of any other request cannot
+/// be recorded from outside, and would pass for time without a CPU.
+pub fn gvl_holders_request_so_far(scope: u64, request: u64) -> Option<Profile> {
+    let (mut sampler, now) = (state::lock(), clock::monotonic());
+    sampler.drain();
+    let fiber = sampler.calls().0.scope(scope)?;
+    let slot = fiber.slot().filter(|slot| slot.owns_gvl() && slot.scope() == scope)?;
+    let (call, used) = fiber.as_it_stands(Owner::Request(request), now)?;
+    let preempted_ns = call.preempted_ns(platform::run_delay_ns(slot.tid()));
+    let (watcher, window) = (sampler.recordings().get(call.watcher()?)?, window_of(&call, now));
+    let mut recorder = call.into_cut(watcher, slot.tid(), used, window)?.recorder;
+    sampler.raw().0.with_hasty_names(ring::lock().guard()?, None, |raw| recorder.settle(raw));
+    drop(sampler);
+    as_capture(Profile { pid: Some(std::process::id()), ..recorder.finish(window) }, preempted_ns)
+}
+
+/// Records the waits that concern the scope's calls and are still going on. Gives its slot, if it has one.
+fn catch_up(sampler: &mut Sampler, scope: u64, now: u64) -> Option<Option<SlotId>> {
     let slot = sampler.calls().0.scope(scope)?.slot();
     if let Some(slot) = slot {
         sampler.catch_up(slot, true, now);
@@ -167,10 +200,8 @@ fn close_with_profile(
             sampler.drain_feeds_of(slot, scope, Some(now));
         }
     }
-    catch_up_with_pool_owners(&mut sampler, scope, now);
-    let (call, used) = close(&mut sampler, scope, owner, true, now)?;
-    let measured = slot.zip(used);
-    Some((used, profile_of(ruby, sampler, (scope, call), measured, now)))
+    catch_up_with_pool_owners(sampler, scope, now);
+    Some(slot)
 }
 
 /// A thread that still waits with a connection has yet to leave a sample of that wait.
@@ -206,26 +237,34 @@ fn profile_of(
     measured: Option<(SlotId, Sums)>,
     now: u64,
 ) -> Option<Ended> {
-    let (watcher, start_monotonic_ns) = (sampler.recordings().get(call.watcher()?)?, call.began_at());
-    let start_unix_ns = clock::unix() - clock::monotonic().saturating_sub(start_monotonic_ns) as i64;
-    let elapsed_ns = now.saturating_sub(start_monotonic_ns);
-    let window = Window { start_monotonic_ns, start_unix_ns: Some(start_unix_ns), duration_ns: Some(elapsed_ns) };
+    let (watcher, window) = (sampler.recordings().get(call.watcher()?)?, window_of(&call, now));
     let Some((slot, used)) = measured else {
-        return Some(Ended { profile: length_alone(window, elapsed_ns), others: Others::default() });
+        return Some(Ended { profile: length_alone(window), others: Others::default() });
     };
 
     let preempted_ns = call.preempted_ns(platform::run_delay_ns(slot.tid()));
     let (cut, mut others) = (call.into_cut(watcher, slot.tid(), used, window)?, Others::default());
     if used.wall_ns - used.cpu_ns >= SHORTEST_HOLD_UP_NS {
         sampler = naming::name_all(ruby, sampler);
-        others = sampler.others(Actor { thread: slot.tid() as u64, fiber: scope, request: 0 }, start_monotonic_ns);
+        others =
+            sampler.others(Actor { thread: slot.tid() as u64, fiber: scope, request: 0 }, window.start_monotonic_ns);
     }
-    let mut profile = naming::finish(ruby, sampler, cut);
-    (profile.default_metric, profile.stats.preempted_ns) = (profile.metric_index(Metric::WALL)?, Some(preempted_ns));
-    Some(Ended { profile, others })
+    Some(Ended { profile: as_capture(naming::finish(ruby, sampler, cut), preempted_ns)?, others })
 }
 
-fn length_alone(window: Window, elapsed_ns: u64) -> Profile {
+fn window_of(call: &Call, now: u64) -> Window {
+    let start_monotonic_ns = call.began_at();
+    let start_unix_ns = Some(clock::unix() - clock::monotonic().saturating_sub(start_monotonic_ns) as i64);
+    Window { start_monotonic_ns, start_unix_ns, duration_ns: Some(now.saturating_sub(start_monotonic_ns)) }
+}
+
+fn as_capture(mut profile: Profile, preempted_ns: u64) -> Option<Profile> {
+    (profile.default_metric, profile.stats.preempted_ns) = (profile.metric_index(Metric::WALL)?, Some(preempted_ns));
+    Some(profile)
+}
+
+fn length_alone(window: Window) -> Profile {
+    let elapsed_ns = window.duration_ns.unwrap_or(0);
     let (metrics, threads) = (vec![Metric::new(Metric::WALL, Metric::NANOSECONDS)], vec![Thread::default()]);
     let pid = Some(std::process::id());
     let mut profile = Profile { metrics, threads, samples: Samples::new(1), window, pid, ..Profile::default() };

@@ -3,14 +3,15 @@
 //! Each folder is a context, and imports only those after it:
 //!
 //! ```text
-//! calls > lifecycle > worker > memory > state > recordings > unwinder, store > threads > capture
+//! calls, looking > lifecycle > worker > memory > state > recordings > unwinder, store > threads > capture
 //! ```
 //!
-//! Locks are taken in this order: the unwinder's, the sampler's, the ring's. `docs/architecture.md` explains the design.
+//! Locks are taken in this order: the gate of forks, the unwinder's, the sampler's, the ring's. `docs/architecture.md` explains the design.
 
 pub mod calls;
 mod capture;
 mod lifecycle;
+pub mod looking;
 mod memory;
 mod recordings;
 mod state;
@@ -22,10 +23,10 @@ mod worker;
 pub use capture::flags::unobserved;
 use capture::{SlotId, flags};
 pub use capture::{fork_count, own_tid};
-pub use lifecycle::{Handle, StartError, Taken, follow_forks, on_load, set_parked};
+pub use lifecycle::{Handle, StartError, Taken, follow_forks, holding_off_forks, on_load, set_parked};
 use magnus::{RHash, Ruby};
 pub use recordings::{Counting, Options, Threads, Wanted};
-pub use state::naming::ask_requests_through;
+pub use state::callbacks;
 pub use store::{function_of, label_set, set_own_folder};
 pub use threads::{Feed, KernelSource};
 

@@ -19,6 +19,8 @@ const THREAD_RACTOR_FIELD: usize = 3;
 const THREAD_FIELDS_SEARCHED: usize = 16;
 #[cfg(ruby_lt_3_2)]
 const RACTOR_FIELDS_SEARCHED: usize = 96;
+#[cfg(ruby_lt_3_2)]
+const GVL_FIELDS: usize = 26;
 
 struct Layout {
     thread_context_field: usize,
@@ -28,6 +30,8 @@ struct Layout {
 static LAYOUT: OnceLock<Option<Layout>> = OnceLock::new();
 #[cfg(ruby_lt_3_2)]
 static RUNNING_CONTEXT: OnceLock<Option<usize>> = OnceLock::new();
+#[cfg(ruby_lt_3_2)]
+static GVL_OWNER: OnceLock<Option<usize>> = OnceLock::new();
 
 /// Not for signal handlers: the first call on a thread takes the loader's lock.
 fn own_context() -> *mut Context {
@@ -71,6 +75,12 @@ pub fn prepare(ruby: &Ruby) {
             let ractor = LAYOUT.get()?.as_ref()?.ractor as *const usize;
             find(ractor, RACTOR_FIELDS_SEARCHED, context as usize).map(|field| ractor.add(field) as usize)
         });
+        // The GVL lies just before that field, and starts with its owner.
+        #[cfg(ruby_lt_3_2)]
+        GVL_OWNER.get_or_init(|| {
+            let running = (*RUNNING_CONTEXT.get()?)? as *const usize;
+            (1..=GVL_FIELDS).map(|back| running.sub(back)).find(|it| it.read() == fields as usize).map(|it| it as usize)
+        });
     }
 }
 
@@ -107,4 +117,13 @@ pub fn ran_last(context_address: usize) -> Option<bool> {
     let (running, own) = ((*RUNNING_CONTEXT.get()?)? as *const Context, context_address as *const Context);
     // SAFETY: the main Ractor outlives the sampler, and the thread is marked.
     (!own.is_null()).then(|| unsafe { running.read_volatile() == own.read_volatile() })
+}
+
+/// Whether that thread still has it.
+#[cfg(ruby_lt_3_2)]
+pub fn owns_gvl(context_address: usize) -> Option<bool> {
+    let (owner, layout) = ((*GVL_OWNER.get()?)? as *const usize, LAYOUT.get()?.as_ref()?);
+    let thread = context_address.checked_sub(layout.thread_context_field * size_of::<usize>())?;
+    // SAFETY: the main Ractor outlives the sampler.
+    Some(unsafe { owner.read_volatile() } == thread)
 }

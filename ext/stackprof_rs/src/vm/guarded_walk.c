@@ -2,7 +2,7 @@
  * A stack walk that survives a segmentation fault. Runs in signal handlers.
  *
  * rb_profile_frames follows a null link if it interrupts the few instructions in which a block's environment moves to
- * the heap. The fault handler here jumps out of the walk. It is C because jumping over Rust frames is unsound.
+ * the heap. The fault handler here jumps out of the walk. It is C because Rust has no sigsetjmp.
  *
  * The caller ensures that only one walk runs at a time.
  */
@@ -148,6 +148,19 @@ int stackprof_rs_walk(const struct walk_target *target, int limit, VALUE *frames
 
     if (target->own_context) *target->own_context = own_context;
     return result;
+}
+
+/* Returns 0 if `read` faulted. No frame of it may have anything to clean up. */
+int stackprof_rs_run_guarded(void (*read)(void *), void *data) {
+    if (sigsetjmp(escape, 0) != 0) {
+        recover_from_fault();
+        return 0;
+    }
+    walker = pthread_self();
+    walking = 1;
+    read(data);
+    walking = 0;
+    return 1;
 }
 
 /* Copies up to the first page that cannot be read, and returns how much that was. A library may run on any stack. */

@@ -29,6 +29,14 @@ pub use super::before_3_3::context_address as token_of;
 #[cfg(ruby_lt_3_2)]
 pub use super::before_3_3::ran_last as was_taken_last_by;
 
+#[cfg(ruby_lt_3_2)]
+pub use super::before_3_3::owns_gvl as is_owned_by;
+
+#[cfg(ruby_gte_3_2)]
+pub fn is_owned_by(_token: usize) -> Option<bool> {
+    None
+}
+
 #[cfg(ruby_gte_3_2)]
 pub fn token_of(_thread: super::Object) -> usize {
     0

@@ -19,6 +19,7 @@ mod text;
 pub mod thread;
 mod undo;
 pub mod walk;
+pub mod without_gvl;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -149,6 +150,8 @@ pub fn prepare(ruby: &Ruby) -> Option<walk::Guard> {
     let guard = walk::Guard::install()?;
     #[cfg(ruby_lt_3_3)]
     before_3_3::prepare(ruby);
+    #[cfg(ruby_lt_3_2)]
+    without_gvl::prepare(ruby);
     thread::prepare(ruby);
     Some(guard)
 }

@@ -5,7 +5,7 @@
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::flags::WAKEUP;
-use crate::platform::signal_context::{self, SignalContext};
+use crate::platform::signal_context;
 use crate::platform::unwind::Registers;
 use crate::vm::walk::Guard;
 
@@ -57,8 +57,7 @@ pub(super) fn open() -> (Outbox, Inbox) {
 
 impl Outbox {
     /// Returns false if no buffer is spare.
-    pub(super) fn send(&mut self, guard: &mut Guard, context: SignalContext<'_>, time_ns: u64) -> bool {
-        let Some(registers) = context.registers() else { return false };
+    pub(super) fn send(&mut self, guard: &mut Guard, registers: Registers, time_ns: u64) -> bool {
         let Ok(mut copy) = self.spare.pop() else { return false };
         // Ruby's other stacks have its VM stack above them, so only this one would often end in a fault.
         let room = self.main_stack_top.wrapping_sub(registers.sp()).min(STACK_BYTES as u64) as usize;

@@ -21,6 +21,8 @@ pub enum Event {
     Bookmark,
     /// A fiber waited for a measured time while its thread ran others. Only its calls count this.
     Away,
+    /// Has no weight: somebody asked what the thread is doing now.
+    Look,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,9 +10,9 @@ use super::flags::{WAKEUP, Word};
 use super::native_copies::{self, Inbox, Outbox};
 use super::queue::{self, Receiver, Sender};
 use super::record::{Copied, Record, Stack};
-use crate::platform::signal_context::SignalContext;
-use crate::vm::Object;
-use crate::vm::walk::{Guard, MAX_FRAMES, Walker};
+use crate::platform::unwind::Registers;
+use crate::vm::walk::{self, Guard, MAX_FRAMES, Walker};
+use crate::vm::{Object, gc};
 
 const MOST_RECORDS: usize = 1 << 13;
 const MOST_FRAMES: usize = 2 * MAX_FRAMES;
@@ -84,9 +84,14 @@ impl WriterGuard {
     }
 
     /// For the record that will be pushed next, with this time.
-    pub(super) fn copy_native_stack(&mut self, context: SignalContext<'_>, end_ns: u64) -> Copied {
+    pub fn copy_native_stack(&mut self, registers: Option<Registers>, end_ns: u64) -> Copied {
         let Some(Writer { copies: Some(outbox), guard, .. }) = self.0.as_mut() else { return Copied::NoRoom };
-        if outbox.send(guard, context, end_ns) { Copied::Yes } else { Copied::NoRoom }
+        if registers.is_some_and(|it| outbox.send(guard, it, end_ns)) { Copied::Yes } else { Copied::NoRoom }
+    }
+
+    /// For reading Ruby's objects without the GVL. `None` during a collection, and where faults would not be caught.
+    pub fn guard(&mut self) -> Option<&mut Guard> {
+        self.0.as_mut().filter(|_| !gc::is_running() && walk::is_guarded()).map(|writer| &mut writer.guard)
     }
 
     pub fn push(&mut self, record: Record) {

@@ -12,7 +12,7 @@ use stackprof_profile::recorder::Thinner;
 use super::flags::{LAST_ACQUIRER, REQUEST_SAMPLES, Word};
 use super::record::Labels;
 use crate::platform::{self, Tid, clock};
-use crate::vm::{AtomicObject, Object, gvl};
+use crate::vm::{self, AtomicObject, Object, gvl};
 
 /// Pages of the table that no thread has used cost nothing.
 const MAX_THREADS: usize = 16_384;
@@ -108,6 +108,9 @@ slot! {
     last_walk_ns,
     gc_count_at_walk,
     gc_began_at,
+    /// What `released_at` and `wanted_at` were before a wait that is still going on was first recorded.
+    first_released_at,
+    first_wanted_at,
 }
 
 static SLOTS: [Slot; MAX_THREADS] = [const { Slot::new() }; MAX_THREADS];
@@ -192,6 +195,15 @@ impl SlotId {
     /// `None` where hooks tell instead.
     pub fn took_gvl_last(self) -> Option<bool> {
         gvl::was_taken_last_by(self.gvl_token.get() as usize)
+    }
+
+    /// Whether it has the GVL, also if it is blocked with it.
+    pub fn owns_gvl(self) -> bool {
+        if vm::HAS_GVL_HOOKS {
+            self == Self::last_acquirer() && self.holds_gvl_since().is_some()
+        } else {
+            gvl::is_owned_by(self.gvl_token.get() as usize) == Some(true)
+        }
     }
 
     pub fn has_ended(self) -> bool {

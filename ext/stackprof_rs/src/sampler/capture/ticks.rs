@@ -38,6 +38,9 @@ pub fn on_tick(tick: Tick) {
     let Some(slot) = SlotId::of_tid(platform::current_tid()) else { return };
     let now = clock::monotonic();
     let holds_gvl = holds_gvl(slot, now);
+    if tick.source == Source::Summons {
+        return answer_summons(slot, tick, holds_gvl, now);
+    }
     if slot.wanted_period_ns().is_none_or(|wanted| wanted > slot.timer_period_ns.get()) {
         slot.spare_ticks.add(1);
     }
@@ -49,11 +52,7 @@ pub fn on_tick(tick: Tick) {
 
     // Read under the writer's lock: see `ring`.
     let collecting = gc::is_running();
-    let state = match (holds_gvl && (!collecting || still_holds_gvl(slot)), collecting) {
-        (false, _) => State::Native,
-        (true, true) => State::Gc,
-        (true, false) => State::Running,
-    };
+    let state = state_of(slot, holds_gvl, collecting);
     if state == State::Gc && !vm::HAS_HARMLESS_GC_HOOKS {
         slot.gc_ns.add(weight);
     }
@@ -82,6 +81,26 @@ pub fn on_tick(tick: Tick) {
     writer.push(Record { copied, ..Record::new(slot, Event::Tick, state, stack, now, weight + unwalked) });
     if state == State::Running && JOB_WANTED_NOW.take() {
         postponed::request();
+    }
+}
+
+fn state_of(slot: SlotId, holds_gvl: bool, collecting: bool) -> State {
+    match (holds_gvl && (!collecting || still_holds_gvl(slot)), collecting) {
+        (false, _) => State::Native,
+        (true, true) => State::Gc,
+        (true, false) => State::Running,
+    }
+}
+
+/// The summons comes again at each tick, so a bad moment is simply passed over.
+fn answer_summons(slot: SlotId, tick: Tick, holds_gvl: bool, now: u64) {
+    let Some(mut writer) = ring::try_lock() else { return };
+    let collecting = gc::is_running();
+    let state = state_of(slot, holds_gvl, collecting);
+    let is_settled = state != State::Native || (!collecting && gvl::in_blocking_region());
+    if is_settled && !tick.faults_blocked && walk::is_guarded() && writer.walk(None) == Stack::Walked {
+        let copied = if collecting { Copied::No } else { writer.copy_native_stack(tick.context.registers(), now) };
+        writer.push(Record { copied, ..Record::new(slot, Event::Look, state, Stack::Walked, now, 0) });
     }
 }
 
@@ -144,7 +163,7 @@ pub fn timed_walk(slot: SlotId, writer: &mut WriterGuard, began: u64) -> Stack {
 
 fn timed_copy(writer: &mut WriterGuard, tick: Tick, end_ns: u64) -> Copied {
     let began = clock::monotonic();
-    let copied = writer.copy_native_stack(tick.context, end_ns);
+    let copied = writer.copy_native_stack(tick.context.registers(), end_ns);
     OVERHEAD_NS.add(clock::monotonic().saturating_sub(began).min(LONGEST_UNDOUBTED_NS));
     copied
 }

@@ -26,7 +26,6 @@ const LONGEST_QUEUE: u64 = 8;
 /// How often a sampled thread has got the GVL.
 static TURNS: Word = Word::new();
 
-/// Where a thread stands when the sampler first sees it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     HoldsGvl,
@@ -192,8 +191,25 @@ fn record_own(slot: SlotId, times @ [.., now]: [u64; 3]) {
     record(slot, &absence, now, weigh, |writer| ticks::timed_walk(slot, writer, now));
 }
 
+/// When the present wait began, or 0. Recording a wait moves `latest` on.
+fn began(slot: SlotId, first: &Word, latest: &Word) -> u64 {
+    if first.get() > slot.acquired_at.get() { first.get() } else { latest.get() }
+}
+
+/// Where the thread stands by the hooks, and since when at the latest.
+pub fn standing(slot: SlotId) -> (Standing, u64) {
+    match (slot.wanted_at.get(), slot.released_at.get()) {
+        (0, 0) => (Standing::HoldsGvl, slot.acquired_at.get()),
+        (0, _) => (Standing::Away, began(slot, &slot.first_released_at, &slot.released_at)),
+        _ => (Standing::WantsGvl, began(slot, &slot.first_wanted_at, &slot.wanted_at)),
+    }
+}
+
 /// Records what another thread has waited up to `now`. The caller holds the GVL, so that thread cannot move on.
 pub fn record_so_far(slot: SlotId, now: u64) {
+    for (first, latest) in [(&slot.first_released_at, &slot.released_at), (&slot.first_wanted_at, &slot.wanted_at)] {
+        first.set(began(slot, first, latest));
+    }
     let (released_at, wanted_at) = match (slot.released_at.get(), slot.wanted_at.get()) {
         (0, 0) => return,
         (released_at, 0) => (released_at, now),

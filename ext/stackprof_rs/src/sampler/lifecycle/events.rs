@@ -9,7 +9,7 @@ use crate::platform::clock;
 use crate::sampler::capture::flags::{ACTIVE, LABELS_USED, WATCHING};
 use crate::sampler::capture::{self, Event, Record, SlotId, Stack, gc_pauses, ring, ticks, waits};
 use crate::sampler::memory;
-use crate::sampler::state::{self, naming};
+use crate::sampler::state::{self, callbacks, naming};
 use crate::vm::gc::{self, Collector, Root};
 use crate::vm::hooks::{GvlEvent, Listener};
 use crate::vm::thread::Living;
@@ -122,6 +122,7 @@ impl Root for Events {
 
     fn vm_exiting() {
         VM_IS_EXITING.set(true);
+        callbacks::run(&callbacks::AT_EXIT);
         super::reconfigure(state::lock());
     }
 }
@@ -131,6 +132,7 @@ pub fn postponed_job(ruby: &Ruby) {
         ticks::at_safe_point(slot);
     }
     drop(lock_in_this_process(ruby));
+    callbacks::run(&callbacks::AT_SAFE_POINT);
     naming::release_if_wanted(ruby);
     memory::at_safe_point(ruby);
     parking::wake_parked(ruby);

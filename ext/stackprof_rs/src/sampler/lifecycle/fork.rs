@@ -4,7 +4,7 @@
 //! handler does the least that it must, and leaves the rest to the postponed job or the next call, whichever is first.
 
 use std::cell::RefCell;
-use std::sync::MutexGuard;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use magnus::Ruby;
 
@@ -20,7 +20,20 @@ use crate::vm::{self, postponed};
 
 const LONGEST_WAIT_FOR_HANDLERS_NS: u64 = 20_000_000;
 
+static FORK_GATE: Mutex<()> = Mutex::new(());
+
+fn close_gate() -> MutexGuard<'static, ()> {
+    FORK_GATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a thread without the GVL that takes other locks than the sampler's, which a child would find held for ever.
+pub fn holding_off_forks<T>(work: impl FnOnce() -> T) -> T {
+    let _gate = close_gate();
+    work()
+}
+
 struct Held {
+    _gate: MutexGuard<'static, ()>,
     unwinder: MutexGuard<'static, Unwinder>,
     sampler: Locked,
     writer: ring::WriterGuard,
@@ -36,7 +49,7 @@ pub(super) fn install() {
 }
 
 extern "C" fn before() {
-    let (unwinder, mut sampler, tid) = (unwinder::lock(), state::lock(), platform::current_tid());
+    let (_gate, unwinder, mut sampler, tid) = (close_gate(), unwinder::lock(), state::lock(), platform::current_tid());
     // A tick can catch a thread that holds one of Ruby's locks, and a page fault in the handler then waits for the
     // whole fork. The child inherits the lock held, and on Ruby 3.4 hangs on it. So no other thread ticks meanwhile.
     set_others_ticking(&mut sampler, tid, false);
@@ -44,7 +57,7 @@ extern "C" fn before() {
     while tick_signal::is_being_handled() && clock::monotonic() < deadline {
         std::thread::yield_now();
     }
-    let held = Held { unwinder, sampler, writer: ring::lock(), tid };
+    let held = Held { _gate, unwinder, sampler, writer: ring::lock(), tid };
     drop(HELD.try_with(|cell| cell.replace(Some(held))));
 }
 

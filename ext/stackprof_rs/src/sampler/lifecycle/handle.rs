@@ -90,7 +90,7 @@ impl Handle {
         };
         let tracked = match options.threads {
             _ if knows_all_threads => Ok(()),
-            Threads::All | Threads::Callers => {
+            Threads::All | Threads::Callers | Threads::Known => {
                 vm::thread::list(ruby).and_then(|threads| threads.into_iter().try_for_each(track))
             }
             _ => track(vm::thread::current(ruby).value(ruby)),

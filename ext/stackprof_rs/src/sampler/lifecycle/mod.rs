@@ -8,7 +8,7 @@ mod parking;
 use std::sync::Once;
 
 pub use events::refresh_labels;
-pub use fork::lock_in_this_process;
+pub use fork::{holding_off_forks, lock_in_this_process};
 pub use handle::{Handle, StartError, Taken};
 use magnus::Ruby;
 pub use parking::set_parked;
@@ -21,6 +21,8 @@ use crate::platform::clock;
 use crate::vm;
 
 static VM_IS_EXITING: Flag = Flag::new();
+/// Unless it does, the worker is not checking that the signal is still ours.
+static TAKES_SAMPLES: Flag = Flag::new();
 
 /// Early YJIT drops all its code when a hook is added, and never compiles those methods again. So there the hooks go
 /// in when the gem is loaded, before the program's methods are hot. They do nothing until a recording starts.
@@ -59,10 +61,16 @@ fn reconfigure(mut sampler: Locked) {
     ACTIVE.set(!VM_IS_EXITING.get() && recordings.active().next().is_some());
     TIMELINE.set(recordings.active().any(|recording| recording.settings().timeline && !recording.is_watcher()));
     WATCHING.set(recordings.active().any(|recording| recording.is_watcher()) || calls.any_request());
+    let was_sampling = TAKES_SAMPLES.get();
+    TAKES_SAMPLES.set(recordings.take_samples());
     sampler.untrack_unwanted();
     if ACTIVE.get() {
         worker::slow_down(&mut sampler);
-        let worker_checks_signal = worker::is_running(&sampler);
+        let worker_checks_signal = worker::is_running(&sampler) && was_sampling;
+        if !sampler.recordings().take_samples() {
+            sampler.drain();
+            sampler.empty_raw();
+        }
         return sampler.arm_all(worker_checks_signal);
     }
     sampler.drain();

@@ -58,7 +58,12 @@ impl Recordings {
     }
 
     pub fn need(&self, tid: Tid) -> bool {
-        self.active().any(|recording| recording.needs(tid) || recording.is_watcher())
+        self.active().any(|recording| recording.needs(tid) || recording.is_watcher() || recording.is_roster())
+    }
+
+    /// False if only rosters run, or nothing does.
+    pub fn take_samples(&self) -> bool {
+        self.active().any(|recording| !recording.is_roster())
     }
 
     /// Returns whether that is a change.
@@ -78,7 +83,7 @@ impl Recordings {
 
     /// The least of all threads' `base_period_ns`.
     pub fn shortest_base_period_ns(&self) -> Option<u64> {
-        self.active().filter(|recording| !recording.is_watcher()).map(Recording::period_ns).min()
+        self.active().filter(|it| !it.is_watcher() && !it.is_roster()).map(Recording::period_ns).min()
     }
 
     pub(super) fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage) {

@@ -55,12 +55,14 @@ impl Terms {
     }
 }
 
+#[derive(Clone)]
 struct Gathered {
     recorder: Recorder,
     row: ThreadId,
     thinners: Thinners,
 }
 
+#[derive(Clone)]
 pub struct Call {
     terms: Terms,
     start: Reading,

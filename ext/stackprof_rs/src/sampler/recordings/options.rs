@@ -9,6 +9,8 @@ pub enum Threads {
     /// A watcher: those that have made one of its calls, and only during calls. It holds no samples itself. The other
     /// threads are tracked too, so that they can be sampled while a call waits.
     Callers,
+    /// A roster: it keeps all threads tracked, so that they can be looked at, and samples none.
+    Known,
     /// Its one thread has ended, or stayed behind in a fork.
     #[default]
     None,
@@ -44,6 +46,8 @@ pub struct Options {
     pub max_memory: usize,
     pub memory: Wanted,
     pub native: bool,
+    /// Whoever would stop it does not exist in a forked child.
+    pub ends_at_fork: bool,
 }
 
 pub fn period_ns(frequency_hz: f64) -> u64 {

@@ -147,6 +147,10 @@ impl Recording {
         self.options.threads == Threads::Callers
     }
 
+    pub fn is_roster(&self) -> bool {
+        self.options.threads == Threads::Known
+    }
+
     /// Whether it wants the thread sampled at all times.
     pub fn follows(&self, tid: Tid) -> bool {
         self.phase != Phase::Stopped && [Threads::All, Threads::Only(tid)].contains(&self.options.threads)
@@ -241,7 +245,7 @@ impl Recording {
             self.options.threads = if tid == forking_tid { Threads::Only(main) } else { Threads::None };
         }
         // Whoever was starting it has stayed behind.
-        if self.phase == Phase::Starting {
+        if self.phase == Phase::Starting || self.options.ends_at_fork {
             self.phase = Phase::Stopped;
         }
         self.start_afresh(&[], clock::monotonic());

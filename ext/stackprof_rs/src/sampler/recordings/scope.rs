@@ -90,6 +90,15 @@ impl Scope {
         self.call(owner).map(|call| call.used(reading))
     }
 
+    /// A copy of the call as if it ended now, with what it has used. `None` if its thread cannot be sampled.
+    pub fn as_it_stands(&mut self, owner: Owner, now: u64) -> Option<(Call, Sums)> {
+        let end = self.slot().map(|_| self.clocks.read(self.thread_sums(now)))?;
+        let mut call = self.call(owner)?.clone();
+        call.end(end);
+        let used = call.used(end);
+        Some((call, used))
+    }
+
     /// Bills the open request for its time so far.
     pub(super) fn bill(&mut self, recordings: &mut Recordings, now: u64) {
         if self.timed_request() != 0 {

@@ -30,7 +30,7 @@ impl Thinners {
             }
             Event::Stall => Some(estimated(1, within)),
             Event::StallGoesOn => Some(estimated(0, within)),
-            Event::GcPause | Event::Bookmark => None,
+            Event::GcPause | Event::Bookmark | Event::Look => None,
         }
     }
 }

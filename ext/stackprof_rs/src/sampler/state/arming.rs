@@ -13,7 +13,7 @@ impl Sampler {
 
     /// `trusts_signal` saves a system call where the worker is checking that the signal is still ours.
     pub fn arm_all(&mut self, trusts_signal: bool) {
-        if !(trusts_signal && self.signal.is_settled(self.allows_signals())) {
+        if self.recordings.take_samples() && !(trusts_signal && self.signal.is_settled(self.allows_signals())) {
             self.choose_signal();
         }
         self.threads.slots().into_iter().for_each(|slot| self.arm(slot));
@@ -28,8 +28,16 @@ impl Sampler {
         }
     }
 
+    /// Gets ready to look at threads, and gives the signal by which to summon them. A roster takes none until then.
+    pub fn prepare_to_look(&mut self) -> Option<i32> {
+        self.copies.open();
+        self.keep_signal();
+        self.signal.in_use()
+    }
+
     /// Moves the timers to another signal, if they use this one, and leaves it as it was before the sampler took it.
     pub fn give_up_signal(&mut self, signal: i32) {
+        self.threads.iter_mut().for_each(|thread| thread.timers().summon(None));
         if self.signal.give_up(signal) && ACTIVE.get() {
             self.arm_all(false);
         }

@@ -57,6 +57,16 @@ impl Sampler {
             return None;
         }
 
+        if record.event == Event::Look {
+            let mut stack = (record.stack == Stack::Walked).then(|| self.raw.intern(frames, unchanged))?;
+            if has_copy {
+                stack = self.raw.placeholder(stack);
+                self.copies.queue(stack, Reach::of(frames));
+            }
+            *thread.look() = Some((record.state, stack, record.labels.request));
+            return Some(());
+        }
+
         let last = thread.last_stack(record.state);
         let wants = |recording: &Recording| record.event != Event::Away && recording.counts(tid);
         // The samples of a fast call end here, before they grow any table.

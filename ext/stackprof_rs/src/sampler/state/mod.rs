@@ -4,6 +4,7 @@
 //! never allocate a Ruby object, call Ruby, wait for the GVL or do slow work. Signal handlers never take it.
 
 mod arming;
+pub mod callbacks;
 mod draining;
 mod feeds;
 mod marking;

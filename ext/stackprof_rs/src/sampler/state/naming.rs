@@ -1,12 +1,10 @@
 //! Giving raw frames their names, and letting go of the Ruby objects behind them. Needs the GVL.
 
-use std::sync::OnceLock;
-
 use magnus::Ruby;
 use stackprof_profile::model::Profile;
 use stackprof_profile::transform::estimate_gc_spans;
 
-use super::{Locked, Sampler, lock, unwinding};
+use super::{Locked, Sampler, callbacks, lock, unwinding};
 use crate::platform::clock;
 use crate::sampler::capture::flags::{JOB_WANTED_NOW, JOB_WANTED_SOON, unobserved};
 use crate::sampler::capture::{Stack, ring, ticks};
@@ -19,16 +17,9 @@ use crate::vm;
 const LONGEST_HOLD_NS: u64 = 10_000_000_000;
 const MAX_UNSETTLED_TOTALS: usize = 1 << 16;
 
-/// Tells the sampler the endpoints of the requests that are open. Calls no Ruby method.
-static NAME_OPEN_REQUESTS: OnceLock<fn(&Ruby)> = OnceLock::new();
-
-pub fn ask_requests_through(name_open_requests: fn(&Ruby)) {
-    NAME_OPEN_REQUESTS.get_or_init(|| name_open_requests);
-}
-
 /// Must come before samples are settled or requests billed, without the lock.
 pub fn name_open_requests(ruby: &Ruby) {
-    if let Some(name) = NAME_OPEN_REQUESTS.get() {
+    if let Some(name) = callbacks::NAME_OPEN_REQUESTS.get() {
         unobserved(|| name(ruby));
     }
 }
@@ -51,7 +42,7 @@ impl Holding {
 
 /// Returns the lock once every raw id has a name. Ids that the caller holds stay valid.
 pub fn name_all(ruby: &Ruby, mut sampler: Locked) -> Locked {
-    sampler.holding.namers += 1;
+    sampler.hold_raw();
     // Naming takes time, in which more samples come. They are of this same stack, so the loop ends.
     loop {
         sampler = unwinding::unwind_all(sampler);
@@ -63,7 +54,7 @@ pub fn name_all(ruby: &Ruby, mut sampler: Locked) -> Locked {
         sampler = lock();
         sampler.raw.add_names(names);
     }
-    sampler.holding.namers = sampler.holding.namers.saturating_sub(1);
+    sampler.let_go_of_raw();
     sampler
 }
 
@@ -126,6 +117,15 @@ impl Sampler {
         self.calls.meanwhile().forget_unsettled();
         self.raw = RawStacks::default();
         self.holding = Holding { since: clock::monotonic(), ..Holding::default() };
+    }
+
+    /// Between these two, raw ids stay valid although the lock is let go.
+    pub fn hold_raw(&mut self) {
+        self.holding.namers += 1;
+    }
+
+    pub fn let_go_of_raw(&mut self) {
+        self.holding.namers = self.holding.namers.saturating_sub(1);
     }
 
     /// In a forked child.

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use magnus::Ruby;
 use stackprof_profile::model::{Frame, Function, FunctionId, LabelSet, LabelSetId, StackId, Stacks};
 use stackprof_profile::recorder::Source;
@@ -16,7 +16,7 @@ use super::labels::{Entry, RawLabels};
 use super::last_stack::LastStack;
 use crate::sampler::capture::Labels;
 use crate::vm::gc::Collector;
-use crate::vm::walk::{Frames, MAX_FRAMES};
+use crate::vm::walk::{Frames, Guard, MAX_FRAMES};
 use crate::vm::{self, Object};
 
 /// Frames that stand for no code.
@@ -30,6 +30,7 @@ pub enum Synthetic {
 
 const SYNTHETIC: [&str; 4] =
     [Function::GARBAGE_COLLECTION, Function::STACK_LOST, Function::TRUNCATED, Function::NOT_BEGUN];
+const UNNAMED: &str = "(unnamed)";
 /// Function ids from here on are native.
 const FIRST_NATIVE: FunctionId = 1 << 31;
 /// Stack ids from here on are placeholders.
@@ -202,9 +203,7 @@ impl RawStacks {
     }
 
     pub fn unnamed(&mut self) -> Option<Unnamed> {
-        if self.functions.is_empty() {
-            self.functions.extend(SYNTHETIC.map(Function::synthetic));
-        }
+        self.name_synthetic();
         let (named, labels) = (self.functions.len(), self.labels.unnamed());
         let frames = self.frames[named - SYNTHETIC.len()..].to_vec();
         (!frames.is_empty() || !labels.1.is_empty()).then_some(Unnamed { frames: (named, frames), labels })
@@ -216,6 +215,40 @@ impl RawStacks {
             self.functions.extend(names.functions.1);
         }
         self.labels.add_names(names.label_sets);
+    }
+
+    /// Lets `read` have names that were read without the GVL: for these stacks' frames, or else for all. They may lack
+    /// a class, so they are not kept. Labels have no names meanwhile.
+    pub fn with_hasty_names<T>(
+        &mut self,
+        guard: &mut Guard,
+        stacks: Option<&[StackId]>,
+        read: impl FnOnce(&WithoutLabels<'_>) -> T,
+    ) -> T {
+        let functions_in = |&stack| self.tree.walk(self.filled(stack)).map(|frame| self.tree.frame(frame).function);
+        let wanted: Option<HashSet<FunctionId>> = stacks.map(|stacks| stacks.iter().flat_map(functions_in).collect());
+        self.name_synthetic();
+        let named = self.functions.len();
+        let hasty = self.frames[named - SYNTHETIC.len()..].iter().zip(named as FunctionId..).map(|(&frame, id)| {
+            if wanted.as_ref().is_some_and(|wanted| !wanted.contains(&id)) {
+                return Function::synthetic("");
+            }
+            vm::without_gvl::frame(guard, frame).map_or(Function::synthetic(UNNAMED), frame_names::function_of)
+        });
+        self.functions.extend(hasty);
+        let result = read(&WithoutLabels(self));
+        self.functions.truncate(named);
+        result
+    }
+
+    fn name_synthetic(&mut self) {
+        if self.functions.is_empty() {
+            self.functions.extend(SYNTHETIC.map(Function::synthetic));
+        }
+    }
+
+    fn filled(&self, stack: StackId) -> StackId {
+        stack.0.checked_sub(FIRST_PLACEHOLDER).map_or(stack, |index| self.placeholders[index as usize])
     }
 
     fn is_from(&self, frame: Frame, own_files: &[&str]) -> bool {
@@ -248,8 +281,7 @@ impl Unnamed {
 /// Valid once `unnamed` has nothing to give.
 impl Source for RawStacks {
     fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
-        let stack = stack.0.checked_sub(FIRST_PLACEHOLDER).map_or(stack, |index| self.placeholders[index as usize]);
-        let (mut caller, frame) = self.tree.pop(stack)?;
+        let (mut caller, frame) = self.tree.pop(self.filled(stack))?;
         let frame = self.tree.frame(frame);
         while let Some((above, _)) =
             self.tree.pop(caller).filter(|&(_, frame)| self.is_from(self.tree.frame(frame), &HIDDEN_FILES))
@@ -286,5 +318,21 @@ impl Source for RawStacks {
             }
         }
         false
+    }
+}
+
+pub struct WithoutLabels<'a>(&'a RawStacks);
+
+impl Source for WithoutLabels<'_> {
+    fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
+        self.0.pop(stack)
+    }
+
+    fn function(&self, id: FunctionId) -> &Function {
+        self.0.function(id)
+    }
+
+    fn labels(&self, _: LabelSetId) -> Cow<'_, [(String, String)]> {
+        Cow::Borrowed(&[])
     }
 }

@@ -12,8 +12,10 @@ use stackprof_profile::model::State;
 
 use super::Registry;
 use super::thread::{Clocks, SampledThread};
+use crate::platform::unwind::Registers;
 use crate::platform::{self, Tid, clock};
 use crate::sampler::capture::flags::TIMELINE;
+use crate::sampler::capture::waits::Standing;
 use crate::sampler::capture::{Event, Record, SlotId, Stack, own_tid, ring, ticks, waits};
 use crate::vm::{self, gc, walk};
 
@@ -158,6 +160,26 @@ pub fn catch_up(threads: &mut Registry, slot: SlotId, now: u64) {
     } else if let Some(mut suspect) = for_wait(thread, now).suspect() {
         suspect.ask_kernel();
         suspect.conclude(threads);
+    }
+}
+
+/// Records a look at a thread that was asleep with this CPU time, unless it has run since. With `registers`, the look has
+/// native frames.
+pub fn look_at_sleeper(slot: SlotId, cpu_ns: u64, registers: Option<Registers>) {
+    let (mut writer, has_not_run) = (ring::lock(), || clock::thread_cpu(slot.tid()) == Some(cpu_ns));
+    if writer.guard().is_none() || !has_not_run() {
+        return;
+    }
+    if vm::thread::ended_silently(slot.thread()) {
+        return waits::end(slot);
+    }
+    let wants_gvl = vm::HAS_GVL_HOOKS && waits::standing(slot).0 == Standing::WantsGvl;
+    let (state, now) = (if wants_gvl { State::GvlWait } else { State::Blocked }, clock::monotonic());
+    if writer.walk(Some(slot.thread())) == Stack::Walked {
+        let copied = writer.copy_native_stack(registers, now);
+        if has_not_run() {
+            writer.push(Record { copied, ..Record::new(slot, Event::Look, state, Stack::Walked, now, 0) });
+        }
     }
 }
 

@@ -33,6 +33,10 @@ pub struct SampledThread {
     pub(super) was_waiting: bool,
     /// One of the gem's own Ruby threads, asleep until the program runs again.
     is_parked: bool,
+    /// When its CPU clock was last found to have moved.
+    ran_at: u64,
+    /// Its answer to the last look: a state, a raw stack and its request.
+    look: Option<(State, StackId, u64)>,
 }
 
 impl SampledThread {
@@ -57,6 +61,8 @@ impl SampledThread {
             polled: clocks,
             was_waiting: false,
             is_parked: false,
+            ran_at: now,
+            look: None,
         };
         thread.read_preemption();
         Some(thread)
@@ -104,7 +110,17 @@ impl SampledThread {
     }
 
     pub fn forget_stacks(&mut self) {
-        self.last_stacks = Default::default();
+        (self.last_stacks, self.look) = Default::default();
+    }
+
+    pub fn look(&mut self) -> &mut Option<(State, StackId, u64)> {
+        &mut self.look
+    }
+
+    /// Since when at the latest it has not been on a CPU, as far as readings of its clocks can tell.
+    pub fn still_since(&mut self, now: u64) -> u64 {
+        self.clocks(now);
+        self.ran_at
     }
 
     /// The clocks at `now`, or when the thread ended. Notices a thread that has vanished without a word.
@@ -114,6 +130,9 @@ impl SampledThread {
             waits::end(self.slot);
         }
         let (wall_ns, cpu_ns) = cpu.map(|cpu_ns| (now, cpu_ns)).or(self.slot.end()).unwrap_or((now, 0));
+        if cpu_ns > self.latest.cpu_ns {
+            self.ran_at = now;
+        }
         (self.latest.wall_ns, self.latest.cpu_ns) = (wall_ns.min(now), cpu_ns.max(self.latest.cpu_ns));
         self.latest
     }

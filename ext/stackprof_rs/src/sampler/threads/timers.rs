@@ -51,11 +51,12 @@ pub struct Timers {
     base: Option<Ticker>,
     detail: Option<Ticker>,
     is_in_detail: bool,
+    summons: Option<CpuTimer>,
 }
 
 impl Timers {
     pub(super) fn new(slot: SlotId, tid: Tid) -> Self {
-        Self { slot, tid, signal: None, base: None, detail: None, is_in_detail: false }
+        Self { slot, tid, signal: None, base: None, detail: None, is_in_detail: false, summons: None }
     }
 
     fn running(&self) -> Option<&Ticker> {
@@ -106,7 +107,14 @@ impl Timers {
     /// Must come soon after a thread ends: Ruby then frees its signal stack, and a tick would write on freed memory.
     pub fn disarm(&mut self) {
         (self.signal, self.base, self.detail, self.is_in_detail) = (None, None, None, false);
+        self.summons = None;
         self.tell_slot();
+    }
+
+    /// Has the thread say where it is whenever it is on a CPU, by this signal. `None` ends that.
+    pub fn summon(&mut self, signal: Option<i32>) {
+        let signal = signal.filter(|_| !self.slot.has_ended());
+        self.summons = signal.and_then(|it| self.summons.take().or_else(|| CpuTimer::summoning(self.tid, it).ok()));
     }
 
     /// Ticks at least once in `period_ns` from now on. Returns whether that changed the timers.
@@ -132,6 +140,9 @@ impl Timers {
     pub fn set_ticking(&self, ticking: bool) {
         if let Some(ticker) = self.running() {
             ticker.set_running(ticking);
+        }
+        if let Some(summons) = &self.summons {
+            drop(summons.set_running(ticking));
         }
     }
 

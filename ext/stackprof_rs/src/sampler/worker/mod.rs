@@ -35,9 +35,15 @@ pub fn is_running(sampler: &Sampler) -> bool {
     worker(sampler).is_some()
 }
 
+/// Watchers have no period of their own, but want it sooner than rosters do.
+fn wanted_period_ns(sampler: &mut Sampler) -> u64 {
+    let recordings = sampler.recordings();
+    recordings.shortest_base_period_ns().unwrap_or(u64::MAX - u64::from(recordings.take_samples()))
+}
+
 /// Starts it, or wakes it if the recordings may now want it sooner.
 pub fn start(sampler: &mut Sampler) -> io::Result<()> {
-    let period_ns = sampler.recordings().shortest_base_period_ns().unwrap_or(u64::MAX);
+    let period_ns = wanted_period_ns(sampler);
     let mut worker = worker(sampler);
     if let Some(running) = worker.as_mut() {
         if period_ns < std::mem::replace(&mut running.period_ns, period_ns) {
@@ -56,7 +62,7 @@ pub fn start(sampler: &mut Sampler) -> io::Result<()> {
 /// Some recording has stopped, so the next to start may be quicker than those that are left.
 pub fn slow_down(sampler: &mut Sampler) {
     if let Some(running) = worker(sampler).as_mut() {
-        running.period_ns = running.period_ns.max(sampler.recordings().shortest_base_period_ns().unwrap_or(u64::MAX));
+        running.period_ns = running.period_ns.max(wanted_period_ns(sampler));
     }
 }
 

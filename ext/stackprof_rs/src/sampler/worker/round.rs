@@ -11,7 +11,7 @@ use crate::platform::{self, clock};
 use crate::sampler::capture::SlotId;
 use crate::sampler::capture::flags::{JOB_WANTED_NOW, JOB_WANTED_SOON, OVERHEAD_NS, WITHOUT_SIGNALS};
 use crate::sampler::recordings::{POLLING_PAUSE_NS, Recording, notes};
-use crate::sampler::state::{self, Locked, Sampler, unwinding};
+use crate::sampler::state::{self, Locked, Sampler, callbacks, unwinding};
 use crate::sampler::threads::polling::{self, Poll, Suspect};
 use crate::vm::{self, gc, postponed, walk};
 
@@ -26,6 +26,7 @@ const CLOSE_WATCH_NS: u64 = 250 * MS;
 /// false alarm the worker lets twice as many pass, up to this many, unless the thread has not run at all.
 const MOST_ALARMS_PASSED: u32 = 16;
 const CHORES_NS: u64 = 90 * MS;
+const SECOND_NS: u64 = 1000 * MS;
 
 #[derive(Default)]
 pub struct Rounds {
@@ -34,6 +35,7 @@ pub struct Rounds {
     round_at: u64,
     close_watch_until: u64,
     chores_at: u64,
+    callback_at: u64,
     own_cpu_ns: u64,
     was_unguarded: bool,
     false_alarms: u32,
@@ -72,12 +74,18 @@ impl Rounds {
         if now >= self.chores_at && sampler.recordings().active().next().is_some() {
             self.chores_at = now + CHORES_NS;
             self.chores(&mut sampler, now);
-            sampler = read_preemption(sampler);
+            if sampler.recordings().take_samples() {
+                sampler = read_preemption(sampler);
+            }
         }
         let (mut sampler, done_at) = (unwinding::unwind_all(sampler), clock::monotonic());
         self.round_at = done_at + self.pause(&mut sampler, done_at);
         let pause_ns = until_due_or(self.round_at, &mut sampler, done_at);
         drop(sampler);
+        if now >= self.callback_at {
+            self.callback_at = now + SECOND_NS;
+            callbacks::run(&callbacks::ABOUT_EVERY_SECOND);
+        }
         let own_cpu_ns = clock::thread_cpu(0).unwrap_or(self.own_cpu_ns);
         OVERHEAD_NS.add(own_cpu_ns - std::mem::replace(&mut self.own_cpu_ns, own_cpu_ns));
         self.last_at = now;
@@ -129,7 +137,12 @@ impl Rounds {
     }
 
     fn chores(&mut self, sampler: &mut Sampler, now: u64) {
-        sampler.keep_signal();
+        if sampler.recordings().take_samples() {
+            sampler.keep_signal();
+        } else if !vm::HAS_GVL_HOOKS {
+            // Only these readings tell for how long a thread has been waiting.
+            sampler.threads().iter_mut().for_each(|thread| _ = thread.clocks(now));
+        }
         for thread in sampler.threads().iter_mut() {
             // The program may close descriptors that it did not open.
             thread.timers().close_task_clocks(|task_clock| !task_clock.is_open());
@@ -148,6 +161,9 @@ impl Rounds {
     }
 
     fn pause(&self, sampler: &mut Sampler, now: u64) -> u64 {
+        if !sampler.recordings().take_samples() {
+            return SECOND_NS;
+        }
         let base_ns = sampler.recordings().shortest_base_period_ns();
         let in_detail = sampler.threads().iter().any(|thread| thread.slot().is_in_detail());
         let (calls, recordings) = sampler.calls();
