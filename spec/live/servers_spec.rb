@@ -13,7 +13,9 @@ RSpec.describe "Looking into real servers", :exhaustive, :in_folder do
     require "#{ROOT}/lib/stackprof_rs"
     module Reports
       def self.export = sleep
-      def self.call(env) = [200, {}, [env["PATH_INFO"] == "/export" ? export : "ok"]]
+      def self.call(env) = [200, {}, [env["PATH_INFO"] == "/export" ? export : line.to_s]]
+      # Unicorn puts a line in front of this file.
+      def self.line = method(:export).source_location.last
     end
     use Profiler::Middleware, slower_than: 0.1, path: "profiles", authorize: ->(_) { true }
     run Reports
@@ -53,7 +55,8 @@ RSpec.describe "Looking into real servers", :exhaustive, :in_folder do
   def check_dashboard(pid)
     running = JSON.parse(fetch("/profiler/running?format=json").body, symbolize_names: true)[:running]
     expect(running).to match([include(path: "/export", pid: satisfy { children_of(pid).include?(_1) }, capture: /\h/)])
-    expect(fetch("/profiler/running").body).to include("config.ru:3 in Reports.export &gt; Kernel#sleep")
+    expect(fetch("/profiler/running").body)
+      .to include("config.ru:#{fetch("/").body} in Reports.export &gt; Kernel#sleep")
     expect(fetch("/profiler").body).to include(">unfinished<")
   end
 
