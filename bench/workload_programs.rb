@@ -34,7 +34,7 @@ module WorkloadPrograms
 
   def zlib_beside_ruby
     bytes = @bytes * 20
-    compressor = Thread.new { timed(@threads) { repeat { part_a { Zlib::Deflate.deflate(bytes) } } } }
+    compressor = timed_thread { repeat { part_a { Zlib::Deflate.deflate(bytes) } } }
     repeat { part_b { spin(5) } }
     part_c { compressor.join }
   end

@@ -59,6 +59,16 @@ class Workload
     CLOCKS.each { |metric, clock| sums[metric] += Process.clock_gettime(clock, :nanosecond) - before[metric] }
   end
 
+  # A new thread waits for its first turn with the GVL, a tenth of a second or more, and that is part of its wall time.
+  # Ruby 3.1 tells of a thread only once it has begun, so a profile counts it from then.
+  def timed_thread(&block)
+    made_at = Process.clock_gettime(CLOCKS[:wall], :nanosecond)
+    Thread.new do
+      @threads[:wall] += Process.clock_gettime(CLOCKS[:wall], :nanosecond) - made_at if RUBY_VERSION >= "3.2"
+      timed(@threads, &block)
+    end
+  end
+
   def part_a(&) = timed(@parts[:part_a], &)
   def part_b(&) = timed(@parts[:part_b], &)
   def part_c(&) = timed(@parts[:part_c], &)
