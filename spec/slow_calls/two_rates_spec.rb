@@ -54,19 +54,25 @@ RSpec.describe "The middleware's two rates" do
     expect(stored.map { seconds_of(_1, :cpu, under: "second_job") }).to all(be > 0.3)
   end
 
-  it "reports a busy server's views only once a request is on its way to being slow, and says so" do
+  it "reports a busy server's templates only once a request is on its way to being slow, and says so" do
     skip_without("active_support")
     require "active_support"
     require "active_support/notifications"
     skip "Rails can skip a subscriber from 7.1 on" if ActiveSupport.version < Gem::Version.new("7.1")
 
-    render = ->(identifier) { ActiveSupport::Notifications.instrument("render_partial.action_view", identifier:) { 1 } }
+    render = ->(kind, name) { ActiveSupport::Notifications.instrument("#{kind}.action_view", identifier: name) { 1 } }
     app = serving
     hide_const("Rails")
     200.times { request(app) { nil } }
-    request(app) { [render.call("early"), sleep(0.55), render.call("late")] }
+    request(app) do
+      render.call(:render_template, "early")
+      render.call(:render_partial, "every partial is counted")
+      sleep 0.55
+      render.call(:render_template, "late")
+    end
     profile, = stored
-    expect(profile.spans.select { _1.kind == "view" }.map { _1.attributes[:name] }).to eq(["late"])
-    expect(profile.stats[:notes]).to include(/Views and cache calls that began in the first 65 ms/)
+    expect(profile.spans.select { _1.kind == "view" }.map { _1.attributes[:name] })
+      .to eq(["every partial is counted", "late"])
+    expect(profile.stats[:notes]).to include(/Templates and cache calls that began in the first 65 ms/)
   end
 end
