@@ -23,7 +23,7 @@ module StackprofRs
       def define_options(parser)
         define_metric(parser)
         @filters.define(parser)
-        define_table(parser)
+        @table.define(parser)
         parser.on("-o", "--out FILE", "Also write it: .html is red and blue") { @out = _1 }
         parser.on("--fail-over PERCENT", PERCENT, "Exit with 1 if the total grew by more than this") do |percent|
           @allowed = percent.chomp("%")
@@ -33,10 +33,11 @@ module StackprofRs
       def call(files)
         raise ArgumentError, "diff needs two files, BASE and NEW, not #{files.size}" unless files.size == 2
 
+        @table.check
         check_target(@out) if @out
         baseline, profile = files.map { |file| read(file) }
         change = combining { profile.diff(baseline) }
-        print_table(change)
+        print_table(change, sides: [baseline, profile])
         save(change, files) if @out
         @allowed ? judge(change) : 0
       end

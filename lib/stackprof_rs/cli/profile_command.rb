@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "filter_flags"
+require_relative "table_flags"
 require_relative "time_range"
 
 module StackprofRs
@@ -23,18 +24,13 @@ module StackprofRs
         @range = TimeRange.new
         # The writer's keywords.
         @options = {}
+        @table = TableFlags.new(@options)
       end
 
       private
 
       def define_metric(parser)
         parser.on("-m", "--metric NAME", "cpu, wall, samples, or another that it has") { @options[:metric] = _1 }
-      end
-
-      def define_table(parser)
-        parser.on("-n", "--limit ROWS", OptionParser::DecimalInteger, "Rows to show (20)") { @options[:limit] = _1 }
-        parser.on("--idle", "Also count the waits of threads that had nothing to do") { @options[:idle] = true }
-        parser.on("--markdown", "A compact form, to paste into a ticket") { @markdown = true }
       end
 
       def define_format(parser)
@@ -91,9 +87,7 @@ module StackprofRs
 
       def color? = terminal?($stdout) && ENV.fetch("NO_COLOR", "").empty?
 
-      def print_table(profile)
-        print_text(@markdown ? profile.to_markdown(**@options) : profile.to_s(**@options, color: color?))
-      end
+      def print_table(profile, sides: nil) = print_text(@table.text(profile, color: color?, sides:))
 
       def print_text(text)
         $stdout.sync = true

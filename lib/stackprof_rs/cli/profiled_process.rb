@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../core"
+require_relative "example_labels"
 require_relative "run_plan"
 require_relative "slow_call_session"
 require_relative "spring_role"
@@ -31,6 +32,7 @@ module StackprofRs
 
           @plan.claim
           @session = start_session
+          ExampleLabels.install
           Listener.send(:start_unless_turned_off)
           # Registered before any of the program's, so it runs after them.
           at_exit { finish }

@@ -15,6 +15,7 @@ module StackprofRs
         Examples:
             stackprof-rs report --metric wall --thread /puma/ app.pb.gz
             stackprof-rs report --method PostsController#index app.pb.gz
+            stackprof-rs report --by require --metric wall boot.pb.gz
             stackprof-rs report --since 30m tmp/profiles/continuous
       TEXT
 
@@ -27,12 +28,13 @@ module StackprofRs
         parser.on("--method NAME", "Source lines, callers and callees, by a name or part of one") do |name|
           @options[:method] = FilterFlags.pattern(name)
         end
-        define_table(parser)
+        @table.define(parser)
       end
 
       def call(files)
         raise ArgumentError, "report needs one file or more" if files.empty?
 
+        @table.check
         print_table(read(*files))
         0
       end

@@ -25,6 +25,13 @@ module StackprofRs
           end
         end
 
+        # What to group by, as the extension names it.
+        def grouping(by)
+          return by.to_s if [Symbol, String].include?(by.class) && by.match?(/\A(gem|file|line|require|label:.+)\z/)
+
+          raise ArgumentError, "by must be gem, file, line, require or label:NAME, not #{by.inspect}"
+        end
+
         # The names that a Regexp matches. For text: the name that is that text, or else those that hold it.
         def methods_in(names, choice)
           part = text(choice)

@@ -44,8 +44,10 @@ module StackprofRs
       index && @native.total(index)
     end
 
-    # Functions by self value, greatest first.
-    def top(metric: nil, limit: 20) = @native.top(recorded(metric), rows(limit)).map { |row| Row.new(*row) }
+    # Functions by self value, greatest first. `by:` gives :gem, :file, :line, :require or "label:NAME" in their place.
+    def top(metric: nil, limit: 20, by: nil)
+      (by ? grouped(by, idle: true) : self).native.top(recorded(metric), rows(limit)).map { |row| Row.new(*row) }
+    end
 
     # What made it slow, most seconds first.
     def findings
@@ -115,6 +117,24 @@ module StackprofRs
 
     # With groups such as gems in the place of functions, unless `by` is nil.
     def regrouped(by, idle: false, base: working_folder) = Profile.new(@native.regroup(by, idle, base))
+
+    # The same for a user's choice, which it checks.
+    def grouped(by, idle: false)
+      by &&= Choice.grouping(by)
+      if by == "line" && @native.difference?
+        raise ArgumentError, "a difference has no lines to group by; use `stackprof-rs diff --by line` on its two sides"
+      end
+
+      check_label(by.delete_prefix("label:")) if by&.start_with?("label:")
+      regrouped(by, idle:)
+    end
+
+    def check_label(name)
+      known = labels.keys | [:thread_name]
+      return if known.include?(name.to_sym)
+
+      raise ArgumentError, Text.printable("no sample has the label #{name}; there are #{known.join(", ")}")
+    end
 
     def without_heap = Profile.new(@native.without_heap)
 

@@ -69,9 +69,15 @@ module StackprofRs
       writer == :to_trace_dat ? TraceDat.new(@native, **options) : public_send(writer, **options)
     end
 
+    # With the table of `groups`, which are this profile's samples grouped by `by`.
+    def grouped_report(groups, style, metric: nil, limit: style == :markdown ? 10 : 20, **options)
+      report(metric, limit, nil, style:, idle: false, groups: groups.native, **options)
+    end
+
     def report(metric, limit, method, **options)
       methods = method.nil? ? [] : methods_named(method, metric)
-      @native.report(recorded(metric), { limit: rows(limit), methods:, base_folder: working_folder, **options })
+      @native.report(recorded(metric),
+                     { limit: rows(limit), methods:, base_folder: working_folder, by: nil, groups: nil, **options })
     end
 
     # A template is found by its file, as a report shows it, and by its method's name.

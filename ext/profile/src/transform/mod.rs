@@ -1,5 +1,6 @@
 //! Questions asked of a profile, and profiles made from others.
 
+mod call_tree;
 mod copy;
 mod diff;
 mod filter;
@@ -12,6 +13,7 @@ mod sum;
 mod timeline;
 mod top;
 
+pub use call_tree::call_tree;
 pub use diff::diff;
 pub use filter::{Filter, filter};
 pub use gc_spans::{GC_SPAN, estimate_gc_spans};

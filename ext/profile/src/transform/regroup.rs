@@ -48,6 +48,10 @@ pub fn regroup(profile: &Profile, by: By<'_>, base_folder: Option<&str>) -> Prof
             key.stack = match (name, key.state) {
                 ("state", Some(state)) => stacks.synthetic_stack(state.name()),
                 ("thread_name", _) => stacks.synthetic_stack(&profile.threads[key.thread as usize].caption()),
+                ("thread_id", _) => {
+                    let tid = profile.threads[key.thread as usize].tid;
+                    stacks.synthetic_stack(&tid.map_or(NO_LABEL.into(), |tid| tid.to_string()))
+                }
                 _ => by_labels[key.labels.0 as usize],
             };
         }

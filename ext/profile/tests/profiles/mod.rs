@@ -74,6 +74,7 @@ pub fn report(profile: &Profile, methods: &[String], style: Style) -> String {
         metric: profile.default_metric,
         limit: 5,
         methods,
+        groups: None,
         style,
         with_idle: false,
         base_folder: None,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, Symbol, TypedData};
 use magnus::{function, method, prelude::*};
-use stackprof_profile::format::text::{self, Report, Style};
+use stackprof_profile::format::text::{self, Groups, Report, Style};
 use stackprof_profile::format::{self, ReadError, firefox, folded, html, pprof, stackprof, tef};
 use stackprof_profile::model::{Function, Profile};
 use stackprof_profile::reading::Idleness;
@@ -142,11 +142,14 @@ impl NativeProfile {
             "markdown" => Style::Markdown,
             _ => Style::Plain,
         };
+        let by = field::<Option<String>>(ruby, options, "by")?;
+        let groups = by.as_deref().and_then(By::named).zip(field::<Option<&Self>>(ruby, options, "groups")?);
         let report = Report {
             profile: &this.0,
             metric: this.checked(ruby, metric)?,
             limit: field(ruby, options, "limit")?,
             methods: &field::<Vec<String>>(ruby, options, "methods")?,
+            groups: groups.map(|(by, groups)| Groups { by, profile: &groups.0 }),
             style,
             with_idle: field(ruby, options, "idle")?,
             base_folder: base.as_deref(),

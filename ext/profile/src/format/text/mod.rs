@@ -1,6 +1,7 @@
 //! The report, for a terminal or a ticket: findings, totals by state, the top functions, then what was lost.
 
 mod document;
+mod groups;
 mod method;
 
 use crate::findings::findings_to_lead_with;
@@ -12,6 +13,7 @@ use crate::transform::{app_lines, top};
 use crate::wording::{amount, duration, percent, plural};
 pub use document::Style;
 use document::{Cell, Column, Document, Tone};
+pub use groups::Groups;
 
 const MOST_APP_LINES: usize = 5;
 
@@ -21,6 +23,8 @@ pub struct Report<'a> {
     pub limit: usize,
     /// If there are any, these functions are shown in detail, in place of the tables.
     pub methods: &'a [String],
+    /// Shown in place of the functions.
+    pub groups: Option<Groups<'a>>,
     pub style: Style,
     /// Whether the tables count the waits of idle threads.
     pub with_idle: bool,
@@ -44,8 +48,12 @@ pub fn write(whole: &Report<'_>) -> String {
     if report.methods.is_empty() {
         whole.findings(&mut out);
         report.states(&mut out, &scale);
-        report.functions(&mut out, &scale);
-        report.lines_of_the_app(&mut out, &scale);
+        if let Some(groups) = report.groups {
+            groups::describe(report, groups, &mut out, &scale);
+        } else {
+            report.functions(&mut out, &scale);
+            report.lines_of_the_app(&mut out, &scale);
+        }
     } else {
         method::describe_all(report, &mut out, &scale);
     }
@@ -90,6 +98,11 @@ impl<'a> Scale<'a> {
         let text = format!("{sign}{}{share}", amount(self.metric, value));
         let trend = if value > 0 { Tone::Rise } else { Tone::Fall };
         Cell(text, if self.is_difference && value != 0 { trend } else { Tone::Normal })
+    }
+
+    fn say_there_is_nothing(&self, out: &mut Document, kind: &str) {
+        let what = if self.is_difference { "change in " } else { "" };
+        out.paragraph(&[Cell::words(format!("No {kind} has any {what}{} to show.", self.metric.name))]);
     }
 
     fn change(&self, sides: Sides) -> [Cell; 3] {
@@ -168,8 +181,7 @@ impl Report<'_> {
     fn functions(&self, out: &mut Document, scale: &Scale<'_>) {
         let rows = top(self.profile, self.metric, self.limit);
         if rows.is_empty() && self.limit > 0 {
-            let what = if scale.is_difference { "change in " } else { "" };
-            return out.paragraph(&[Cell::words(format!("No function has any {what}{} to show.", scale.metric.name))]);
+            return scale.say_there_is_nothing(out, "function");
         }
         let rows = rows.iter().map(|row| {
             let figures = [scale.cell(row.self_value), scale.cell(row.total_value)];
