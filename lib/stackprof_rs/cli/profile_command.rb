@@ -13,8 +13,8 @@ module StackprofRs
       BATCH = 64
       BINARY = %i[to_pprof to_trace_dat to_stackprof].freeze
       FILES = <<~TEXT
-        A profile is any pprof file, folded stacks or StackProf dump, gzipped or not, a folder
-        of them, or - for standard input.
+        A profile is any pprof file, folded stacks, StackProf dump, or JSON for speedscope or
+        the Firefox Profiler, gzipped or not, a folder of them, or - for standard input.
         Text between slashes, as in --thread /puma/, is a regular expression.
       TEXT
 

@@ -20,7 +20,7 @@ module StackprofRs
 
       def writable_extensions = EXTENSIONS.keys
 
-      # Whether `Profile.read` takes what `write` puts under that name.
+      # Whether `Profile.read` gives back the metrics that `write` puts under that name.
       def readable?(path) = %i[to_pprof to_folded to_stackprof].include?(writer(nil, path))
 
       def writer(format, path)

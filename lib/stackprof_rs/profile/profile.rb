@@ -13,7 +13,7 @@ module StackprofRs
     ALL_ROWS = (1 << 31) - 1
     private_constant :ALL_ROWS
 
-    # Reads any pprof file, folded stacks or StackProf dump, gzipped or not.
+    # Reads any pprof file, folded stacks, StackProf dump, or JSON for speedscope or Firefox, gzipped or not.
     def self.read(source) = new(Input.parse(source))
 
     # What files are named relative to. Nil if it has been removed.

@@ -9,10 +9,12 @@ pub(crate) mod json;
 mod limits;
 pub mod pprof;
 pub mod slow_call;
+mod speedscope;
 pub mod stackprof;
 pub mod tef;
 pub mod text;
 pub mod trace_dat;
+mod weighted;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -63,8 +65,8 @@ const OTHER_FILES: [(&[u8], &str); 8] = [
     (b"[\n{", "JSON"),
 ];
 
-/// pprof, folded stacks or a StackProf dump, gzipped or not, told apart by their content. Only within `task::run` is
-/// its memory limited.
+/// pprof, folded stacks, a StackProf dump, or the JSON of speedscope or the Firefox Profiler, gzipped or not, told apart
+/// by their content. Only within `task::run` is its memory limited.
 pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
     task::limit_by_input(file.len());
     let was_gzipped = gzip::is_gzip(file);
@@ -74,7 +76,11 @@ pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
     let bytes = recoded.as_ref().map_or(&*bytes, |text| text.as_bytes());
     check_kind(bytes)?;
     if stackprof::is_dump(bytes) {
-        return stackprof::read(bytes);
+        return match stackprof::parse(bytes)? {
+            tree if speedscope::is_one(&tree) => speedscope::read(&tree),
+            tree if firefox::is_one(&tree) => firefox::read(&tree),
+            tree => stackprof::read(tree, bytes),
+        };
     }
     if folded::is_text(bytes) { folded::read(bytes) } else { pprof::read(bytes, was_gzipped) }
 }

@@ -70,11 +70,17 @@ fn origin_of_name(name: &str) -> Origin<'_> {
 /// The library that holds the file, and the file's path from that library's folder on.
 fn library_of(file: &str) -> Option<(Origin<'_>, &str)> {
     let after = |marker: &str| file.rsplit_once(marker).map(|(_, rest)| rest);
-    if file.starts_with("<internal:") || file.starts_with("(eval") {
+    if file.starts_with("<internal:") || file.starts_with("(eval") || file.starts_with("rubylib:") {
         return Some((Origin::Core, file));
     }
+    // Vernier shortens paths to `gem:NAME-VERSION:PATH`, and those of the standard library to `rubylib:VERSION:PATH`.
+    if let Some((folder, _)) = file.strip_prefix("gem:").and_then(|path| path.split_once(':')) {
+        return Some((Origin::Gem(gem_in_folder(folder).unwrap_or(folder)), file));
+    }
     let installed = file.match_indices("/gems/").map(|(at, marker)| &file[at + marker.len()..]);
-    if let Some(found) = installed.filter_map(|path| Some((Origin::Gem(gem_name(path)?), path))).last() {
+    if let Some(found) =
+        installed.filter_map(|path| Some((Origin::Gem(gem_in_folder(path.split_once('/')?.0)?), path))).last()
+    {
         return Some(found);
     }
     if let Some(path) = after("/vendor_ruby/").or_else(|| after("/site_ruby/")).map(without_version_folder) {
@@ -98,12 +104,11 @@ fn library_of(file: &str) -> Option<(Origin<'_>, &str)> {
     ((is_system || is_a_ruby) && !command.contains(['/', '.'])).then_some((Origin::Gem(command), file))
 }
 
-/// Of a path that starts with `NAME-VERSION/`, `NAME-VERSION-PLATFORM/`, or from Git `NAME-COMMIT/`.
-fn gem_name(path: &str) -> Option<&str> {
+/// Of a folder called `NAME-VERSION`, `NAME-VERSION-PLATFORM`, or from Git `NAME-COMMIT`.
+fn gem_in_folder(folder: &str) -> Option<&str> {
     const DIGITS_IN_A_COMMIT: usize = 12;
     let is_version = |part: &str| part.starts_with(|c: char| c.is_ascii_digit()) && part.contains('.');
     let is_commit = |part: &str| part.len() == DIGITS_IN_A_COMMIT && part.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (folder, _) = path.split_once('/')?;
     let (end, _) = folder
         .match_indices('-')
         .find(|&(at, _)| folder[at + 1..].split('-').next().is_some_and(|part| is_version(part) || is_commit(part)))?;
@@ -134,6 +139,8 @@ mod tests {
             ("/usr/lib/ruby/vendor_ruby/sqlite3/database.rb", Gem("sqlite3"), "sqlite3/database.rb"),
             ("/usr/lib/ruby/vendor_ruby/rubygems.rb", Core, "rubygems.rb"),
             ("/usr/local/lib/ruby/3.3.0/net/http.rb", Core, "net/http.rb"),
+            ("gem:http-2-1.0.2:lib/a.rb", Gem("http-2"), "gem:http-2-1.0.2:lib/a.rb"),
+            ("rubylib:3.3.6:set.rb", Core, "rubylib:3.3.6:set.rb"),
             ("<internal:kernel>", Core, "<internal:kernel>"),
             ("/usr/local/bundle/bin/puma", Gem("puma"), "/usr/local/bundle/bin/puma"),
             ("/build/ruby/gc.c", Native, "/build/ruby/gc.c"),

@@ -2,6 +2,7 @@
 //!
 //! The fxprof-processed-profile crate gives a named frame no file or line, and a sample only a whole number for weight.
 
+mod read;
 mod thread;
 
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use crate::model::{Origin, Profile, State, Thread};
 use crate::task;
 use crate::transform::lanes;
 use crate::{Interner, OrderedMap};
+pub(super) use read::{is_one, read};
 
 const FORMAT_VERSION: u32 = 55;
 const NS_IN_A_MS: f64 = 1e6;

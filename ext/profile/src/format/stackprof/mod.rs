@@ -8,7 +8,7 @@ mod read;
 mod write;
 
 pub use read::plain_data;
-pub(super) use read::{is_dump, read};
+pub(super) use read::{is_dump, parse, read};
 pub use write::{Dump, write};
 
 /// StackProf's file name for a method in C.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::call_graph::CallGraph;
 use super::{C_FILE, marshal_in, pace};
 use crate::format::limits::{check_depth, check_records, check_stacks, check_values};
+use crate::format::weighted::small_number as line;
 use crate::format::{ReadError, json};
 use crate::model::{
     Function, FunctionId, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, StackId, Thread, Window,
@@ -35,15 +36,15 @@ fn is_json(start: &[u8]) -> bool {
     text.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
 }
 
-pub fn read(file: &[u8]) -> Result<Profile, ReadError> {
-    let mut dump = parse(file)?;
+/// `dump` is what `parse` makes of `file`.
+pub fn read(mut dump: Value, file: &[u8]) -> Result<Profile, ReadError> {
     let metadata = dump.get_mut("metadata").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
     let is_result = dump["mode"].is_string() || dump["samples"].is_number();
     let Some(frames) = dump["frames"].as_object().filter(|_| is_result) else {
         return Err(ReadError::Recognized(if is_marshal(file) {
             "a Marshal dump that is not StackProf's"
         } else {
-            "JSON"
+            "JSON that is not StackProf's, speedscope's or a processed profile of the Firefox Profiler"
         }));
     };
     let mut reader = Reader::new(&dump, frames);
@@ -61,7 +62,7 @@ pub fn plain_data(file: &[u8]) -> Result<Value, ReadError> {
     parse(file)
 }
 
-fn parse(file: &[u8]) -> Result<Value, ReadError> {
+pub fn parse(file: &[u8]) -> Result<Value, ReadError> {
     if is_marshal(file) {
         return marshal_in::parse(file);
     }
@@ -73,10 +74,6 @@ fn parse(file: &[u8]) -> Result<Value, ReadError> {
 
 fn count(value: &Value, what: &str) -> Result<i64, ReadError> {
     value.as_i64().filter(|&count| count >= 0).ok_or_else(|| ReadError::Corrupt(format!("{what} is not a count")))
-}
-
-fn line(value: &Value) -> Option<u32> {
-    value.as_u64().and_then(|line| u32::try_from(line).ok()).filter(|&line| line > 0)
 }
 
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
