@@ -25,8 +25,8 @@ RSpec.describe "stackprof-rs dump", :in_folder do
       expect(waiter[:frames].first(2)).to match([include(name: "Thread::Mutex#lock"), app_line("Shop.wait", 3)])
       expect(waiter[:seconds]).to be > 0.1
       expect(printed("dump", pid))
-        .to include("5 threads, 0 in flight. No thread holds the GVL", "3 threads (idler 0, idler 1, idler 2): blocked",
-                    "    Thread::Mutex#lock\n  > app.rb:3 in Shop.wait")
+        .to include("5 threads, 0 in flight. No thread holds the GVL", "3 threads (idler 0, idler 1, idler 2): blocked")
+        .and match(/^    (<internal:\S+ in )?Thread::Mutex#lock\n  > app.rb:3 in Shop.wait/)
     end
   end
 
