@@ -107,6 +107,7 @@ RSpec.describe "A tick at an unsafe moment" do
 
   it "leaves SystemStackError working when C code exhausts the machine stack" do
     caught = answer_of(<<~RUBY)
+      GC.disable # Ruby itself crashes if a collection starts while it raises this error.
       overflow = -> { 40.times.count { begin; Probe.overflow_machine_stack; rescue SystemStackError; true; end } }
       answer Profiler.profile(frequency: 10_000) { Thread.new(&overflow.method(:call)).value }.value
     RUBY
