@@ -31,8 +31,9 @@ RSpec.describe "The manual", :any_ruby, :in_folder do
 
   def prepare_files
     %w[app import export].each { File.write("#{_1}.rb", "require #{stand_ins.dump}; work") }
+    File.write("suite.rb", "require 'rspec/autorun'; RSpec.describe('checkout') { it('pays') { sleep 0.05 } }")
     { "stackprof-rs" => "#{RbConfig.ruby} #{ROOT}/exe/stackprof-rs \"$@\"", "bundle" => 'shift; "$@"',
-      "puma" => "ruby app.rb", "rake" => "ruby app.rb" }.each do |name, body|
+      "puma" => "ruby app.rb", "rake" => "ruby app.rb", "rspec" => "ruby suite.rb" }.each do |name, body|
       File.write(name, "#!/bin/sh\n#{body}\n", perm: 0o755)
     end
     File.symlink(NativePrograms.build("timer.c"), "app")
