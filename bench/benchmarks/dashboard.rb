@@ -6,7 +6,7 @@ require "tmpdir"
 module DashboardCost
   def self.pages(path)
     capture = File.basename(Dir["#{path}/*.pb.gz"].max, ".pb.gz")
-    { captures: "/", problems: "/problems", endpoints: "/endpoints", capture: "/captures/#{capture}",
+    { captures: "/", problems: "/problems", endpoints: "/endpoints", memory: "/memory", capture: "/captures/#{capture}",
       flame_graph: "/endpoints/profile?name=GET+/main", download: "/endpoints/profile.pb.gz?name=GET+/main" }
   end
 

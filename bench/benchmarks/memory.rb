@@ -29,6 +29,12 @@ module Allocation
       end
     end
 
+    def cpu_ms
+      began = Bench.process_cpu
+      yield
+      1000 * (Bench.process_cpu - began)
+    end
+
     def loop_cpu(count)
       began = Bench.process_cpu
       made = 0
@@ -116,14 +122,26 @@ Bench.define("heap") do
   end
 end
 
-Bench.define("rails_allocations") do
-  RailsLoad.if_possible do
-    Allocation.if_possible do
-      added = { stackprof_rs: { allocations: true }, "with heap:": { heap: true } }.transform_values do |options|
-        RailsLoad.overhead(:none, Allocation.recorder(**options), control: Allocation.recorder)
+{ "rails_allocations" => [:allocations, 1], "rails_heap" => [:heap, 10] }.each do |name, (option, most)|
+  Bench.define(name) do
+    RailsLoad.if_possible do
+      Allocation.if_possible do
+        added = RailsLoad.overhead(:none, Allocation.recorder(option => true), control: Allocation.recorder)
+        means = report_means("Rails: CPU that #{option}: true adds to a recorder of time", "%", { stackprof_rs: added })
+        target("%", means[:stackprof_rs], most)
       end
-      means = report_means("Rails: CPU that allocations: true adds to a recorder of time", "%", added)
-      target("%", means[:stackprof_rs], 1)
     end
+  end
+end
+
+Bench.define("heap_census") do
+  Allocation.if_possible do
+    pauses = isolated(:stackprof_rs) do
+      recorder = StackprofRs::StackRecorder.new(heap_samples_enabled: true).start
+      kept = Array.new(250_000) { [Allocation::First.new, +"text", { kept: true }] }
+      steps = { "GC.start": -> { GC.start || kept }, stackprof_rs: -> { recorder.clear } }
+      steps.transform_values { |step| Array.new(9) { Allocation.cpu_ms(&step) } }
+    end
+    report("Measuring a heap of a million objects, beside a full collection", "ms", pauses)
   end
 end

@@ -92,7 +92,7 @@ test("every page fits a phone and a laptop, whatever the length of a path", asyn
   const long = "x".repeat(250);
   await (await fetch(`${origin}/${long}?profile=1`, { headers: { "X-Request-Id": long } })).arrayBuffer();
   for (const width of [390, 1280]) {
-    for (const path of ["", "/problems", "/endpoints"]) {
+    for (const path of ["", "/problems", "/endpoints", "/memory"]) {
       const page = await openPage(browser, `${origin}/profiler${path}`, { viewport: { width, height: 800 } });
       assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= innerWidth), `${path} at ${width}`);
     }

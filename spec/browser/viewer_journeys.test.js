@@ -168,3 +168,24 @@ testPage(
   },
   { viewport: { width: 390, height: 800 } },
 );
+
+testPage("groups by gem, line and loaded file, and keeps that in the address", "audit.html#functions", async (page) => {
+  const rowsBy = async (label) => {
+    await page.getByLabel("Group by").selectOption({ label });
+    return page.locator("td.group").allTextContents();
+  };
+  assert.equal((await rowsBy("Gem"))[0], "ledger");
+  assert.match((await rowsBy("Line of the app"))[0], /app\/nightly\.rb:1$/);
+  const files = await rowsBy("Loaded file");
+  assert.match(
+    files.find((name) => name.includes("nightly")),
+    /^app\/nightly\.rb$/,
+  );
+  assert.match(await textOf(page, "tbody tr:has-text('nightly')"), /(9\d|100)\.\d%/);
+  await page.reload();
+  assert.deepEqual(await page.locator("td.group").allTextContents(), files);
+});
+
+testPage("groups by a label", "shop.html#functions?by=label:tenant", async (page) => {
+  assert.ok((await page.locator("td.group").allTextContents()).includes("acme"));
+});

@@ -78,8 +78,9 @@ RSpec.describe "The processes under stackprof-rs run", :in_folder do
     env = { "PWD" => Dir.pwd, "SPRING_TMP_PATH" => Dir.pwd, "PATH" => "#{File.dirname(ruby)}:#{ENV.fetch("PATH")}" }
     command = [ruby, "bin/rails", "runner", "print :ran"]
     expect_profiled(stackprof_rs("run", *command, env: { **env, "DISABLE_SPRING" => "1" }))
-    # The first starts the server, and the second finds it running.
-    2.times { expect(stackprof_rs("run", *command, env:)).to have_attributes(out: "ran", err: /only Spring's client/) }
+    # The first starts the server, and the second finds it running. Spring may connect before its own server listens.
+    outcomes = Array.new(2) { stackprof_rs("run", *command, env:) }.drop_while { _1.err.include?("ECONNREFUSED") }
+    expect(outcomes).to all(have_attributes(out: "ran", err: /only Spring's client/)).and be_any
     expect(Dir["*.gz"]).to eq(["profile.pb.gz"])
   ensure
     run_command(*gem_command("spring"), "stop", env:) if env

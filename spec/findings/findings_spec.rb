@@ -46,6 +46,7 @@ RSpec.describe "Findings", :in_folder do
       [-> { sleep }, -> { Queue.new.pop }].each { Thread.new(&_1) }
       Thread.new(*IO.pipe.tap { $pipe = _1 }.first(1), &:read)
       def work = 8_000_000.times.sum { _1 * _1 }
+      Thread.pass until (Thread.list - [Thread.current]).all?(&:stop?)
       Profiler.profile { Thread.new { work }.join }
     RUBY
     expect(findings).to match([have_attributes(kind: :hot_code, **line_with("def work"))])

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "json"
 require_relative "../support/allocating"
 
 RSpec.describe "Memory in the dashboard", :any_ruby do
@@ -39,5 +40,33 @@ RSpec.describe "Memory in the dashboard", :any_ruby do
     profile = parse(get("/profiler/pprof/heap?gc=1").body)
     expect(profile.default_metric).to eq(:inuse_space)
     expect(objects_of(profile, apple, :inuse_objects, endpoint: "GET /leak")).to be_within(5).percent_of(kept.size)
+  end
+
+  def memory_facts = JSON.parse(get("/profiler/memory?format=json&gc=1").body)
+
+  def resident_bytes = File.read("/proc/self/status")[/^VmRSS:\s*(\d+)/, 1].to_i * 1024
+
+  it "shows each worker's RSS over time, and says how to get lines" do
+    middleware
+    expect(get("/profiler/memory").body).to include("No worker has served")
+    get("/")
+    Process.wait(fork { get("/") && middlewares.last.flush && exit!(0) })
+    expect(get("/profiler/memory").body).to include("heap: true", "<polygon")
+    workers = memory_facts["workers"]
+    expect(workers.map { _1["pid"] }).to eq([Process.pid, Process.last_status.pid])
+    expect(workers.first).to include("rss" => be_within(10).percent_of(resident_bytes), "heap" => nil,
+                                     "rss_over_time" => have_attributes(size: be >= 3))
+  end
+
+  it "puts the line that goes on growing before one that only filled a cache" do
+    kept = []
+    cache = -> { kept << ("c" * 9_000_000) }
+    leak = -> { kept << ("l" * 1_000_000) }
+    middleware(heap: true) { |env| [200, text_headers, [(env["PATH_INFO"] == "/leak" ? leak : cache).call && ""]] }
+    get("/cache")
+    expect(memory_facts["lines"].first).to include("holds" => be_within(1).percent_of(9e6), "grown" => nil)
+    4.times { get("/leak") }
+    expect(memory_facts["lines"].first).to include("line" => end_with(":#{leak.source_location.last}"),
+                                                   "grown" => be_within(1).percent_of(4e6))
   end
 end

@@ -32,6 +32,18 @@ RSpec.describe "Memory profiles and their host" do
       RUBY
     end
 
+    it "keeps older objects out of the slots that a compaction fills, also once pages have been given back" do
+      expect(memory_answer(<<~RUBY)).to match([3000, be < 10])
+        older = Array.new(100_000) { "old \#{_1}" }.each_slice(5).map(&:first)
+        profile = Profiler.profile(heap: true) do
+          Thread.new { Array.new(400_000) { Pear.new } && nil }.join
+          4.times { GC.start }
+          Array.new(3000) { pears(30) && Apple.new }.tap { 2.times { GC.compact } }
+        end
+        answer [Apple, Pear].map { objects_of(profile, _1, :inuse_objects) }
+      RUBY
+    end
+
     it "starts afresh in a forked child, and survives a stack overflow" do
       expect(memory_answer(<<~RUBY)).to eq([[30, 30], [100, 100]])
         def overflow = [Pear.new, [1].each { overflow }]
@@ -98,7 +110,7 @@ RSpec.describe "Memory profiles and their host" do
     skip obstacle if obstacle
 
     script = "Profiler.profile(heap: true, allocations: :exact) { $kept = Array.new(50_000) { +'' }; GC.compact }"
-    run_command(*%w[strace -o calls -e mincore], RbConfig.ruby, "-I#{ROOT}/lib", "-rstackprof_rs", "-e", script)
-    expect(File.foreach("calls").grep(/\Amincore/).size).to be_between(1, 5000)
+    run_command(*%w[strace -o calls -e process_vm_readv], RbConfig.ruby, "-I#{ROOT}/lib", "-rstackprof_rs", "-e", script)
+    expect(File.foreach("calls").grep(/\Aprocess_vm_readv/).size).to be_between(1, 5000)
   end
 end

@@ -44,14 +44,25 @@ RSpec.describe "Heap profiles" do
     before, after = recorder.record { Array.new(2) { work.call && window } }
     growth = after.diff(before)
     expect(growth.top(metric: :inuse_space, limit: 1).first.name).to end_with("#leak")
-    expect(objects_of(after, String, :inuse_objects)).to be_within(50).percent_of(leaked.size)
+    expect(objects_of(after, String, :inuse_objects)).to be_within(2).percent_of(leaked.size)
   end
 
   def leak(leaked) = leaked << "entry #{leaked.size}"
 
+  it "follows an object only for the recordings that ran when it was made, and for its own thread's" do
+    kept = [recorder.start && kept_apples(300)]
+    inner = Profiler.profile(heap: true) { Array.new(2) { kept_apples(200) } }
+    own = Profiler.profile(heap: true, threads: :current) do
+      Thread.new { kept << kept_apples(5000) }.join && kept_apples(100)
+    end
+    expect([inner, own, window].map { objects_of(_1, apple, :inuse_objects) }).to eq([400, 100, 5800])
+  ensure
+    recorder.stop
+  end
+
   it "stays within max_memory, and its totals stay right" do
     kept, memory, profile = recorder.record(allocations: :exact, max_memory: 2 << 20) do
-      [kept_apples(100_000), recorder.stats[:memory], window]
+      [kept_apples(200_000), recorder.stats[:memory], window]
     end
     expect(memory).to be < 2 << 20
     expect(objects_of(profile, apple, :inuse_objects)).to be_within(12).percent_of(kept.size)

@@ -43,7 +43,7 @@ def cache = @cache ||= { key: 1 }
 def write_profiles
   profile = Profiler.profile { work && sleep(0.02) }
   %w[app.pb.gz main.pb.gz branch.pb.gz before.pb.gz after.pb.gz stall.dat].each { profile.write(_1) }
-  Profiler.continuous.tap { work }.stop
+  %w[v1 v2].each { |version| Profiler.continuous(version:).tap { work }.stop }
 end
 
 # What a Gemfile, a config.ru, an initializer or a console has around it.

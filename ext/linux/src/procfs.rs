@@ -25,6 +25,12 @@ pub fn run_delay_ns(tid: Tid) -> Option<u64> {
     read_task_file(tid, "schedstat", |fields| std::str::from_utf8(fields).ok()?.split(' ').nth(1)?.parse().ok())
 }
 
+/// The process's RSS.
+pub fn resident_bytes() -> Option<u64> {
+    let pages: u64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * crate::sys::process::page_bytes() as u64)
+}
+
 pub fn threads() -> Option<Vec<Tid>> {
     let entries = std::fs::read_dir("/proc/self/task").ok()?;
     Some(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())

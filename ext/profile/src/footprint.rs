@@ -28,10 +28,11 @@ pub fn labels_bytes(labels: &[(String, String)]) -> usize {
     labels.iter().map(|(name, value)| text_bytes(name) + text_bytes(value)).sum()
 }
 
-/// Metrics, notes, losses, metadata and tracepoints' formats.
+/// Metrics, notes, losses, endpoints, metadata and tracepoints' formats.
 pub fn header_bytes(profile: &Profile) -> usize {
     let (stats, metrics) = (&profile.stats, profile.metrics.iter().flat_map(|metric| [&metric.name, &metric.unit]));
     let texts = metrics.chain(&stats.notes).chain(stats.lost.keys()).chain(profile.metadata.keys()).map(String::as_str);
+    let texts = texts.chain(stats.requests.iter().flatten().map(|(endpoint, _)| endpoint.as_str()));
     let texts = texts.chain(profile.event_formats.iter().flat_map(|format| [format.system(), format.text()]));
     texts.map(|text| RECORD_BYTES + text_bytes(text)).chain(profile.metadata.values().map(value_bytes)).sum()
 }

@@ -15,6 +15,14 @@ module StackprofRs
         raise ArgumentError, "bad pattern: #{e.message}"
       end
 
+      # The name and the pattern in NAME=VALUE. `flag_takes` begins the message for anything else.
+      def self.label(pair, flag_takes)
+        name, value = pair.split("=", 2)
+        value ? [name, pattern(value)] : raise(ArgumentError, "#{flag_takes} NAME=VALUE, not #{pair.inspect}")
+      end
+
+      def self.some(values) = [*values.first(MOST_SUGGESTIONS), *("..." if values.size > MOST_SUGGESTIONS)].join(", ")
+
       def initialize
         @labels = {}
         @threads = []
@@ -22,10 +30,8 @@ module StackprofRs
 
       def define(parser)
         parser.on("-l", "--label NAME=VALUE", "Only samples with this label, such as state=blocked") do |pair|
-          name, value = pair.split("=", 2)
-          raise ArgumentError, "--label takes NAME=VALUE, not #{pair.inspect}" unless value
-
-          (@labels[name] ||= []) << FilterFlags.pattern(value)
+          name, pattern = FilterFlags.label(pair, "--label takes")
+          (@labels[name] ||= []) << pattern
         end
         parser.on("-t", "--thread NAME", "Only the threads with this name or id") do |name|
           @threads << FilterFlags.pattern(name)
@@ -53,7 +59,7 @@ module StackprofRs
 
       def others(known) = known.empty? ? "" : ", only #{some(known.keys)}"
 
-      def some(values) = [*values.first(MOST_SUGGESTIONS), *("..." if values.size > MOST_SUGGESTIONS)].join(", ")
+      def some(values) = FilterFlags.some(values)
     end
   end
 end

@@ -7,14 +7,13 @@ module StackprofRs
       VERSION = 1
 
       class << self
-        # `groups` has the samples that the rows count. `sides` are the totals of a difference.
-        def of(profile, groups, sides, options)
+        # `groups` has the samples that the rows count. `more` has what only a difference does.
+        def of(profile, groups, more, options)
           metric = options.fetch(:metric, profile.default_metric)
           facts = { version: VERSION, metric:, by: options.fetch(:by, "function"), total: groups.total(metric),
-                    **(sides ? %i[before after].zip(sides).to_h : {}),
-                    states: states(profile, metric, options.fetch(:idle, false)),
+                    **more, states: states(profile, metric, options.fetch(:idle, false)),
                     rows: groups.top(metric:, **options.slice(:limit)).map { |row| fields(row) },
-                    findings: profile.findings.map(&:to_h), **profile.stats.slice(:lost, :notes) }
+                    findings: profile.findings.map(&:to_h), **profile.stats.slice(:lost, :notes, :rss, :heap) }
           "#{Native.json(Metadata.plain(facts))}\n"
         end
 

@@ -37,11 +37,13 @@ module StackprofRs
         parser.on("-f", "--format NAME", Formats::WRITERS.keys.join(", ")) { @format = _1 }
       end
 
-      # The files and folders as one profile, filtered.
-      def read(*sources)
+      # The files and folders as one profile, filtered. A `side` of a comparison takes only its own.
+      def read(*sources, side: nil)
+        @range.forget_heap
         files = sources.flat_map { |source| folder?(source) ? @range.files_in(source) : [source] }
         name = sources.one? ? name_of(sources.first) : "these files"
-        batches = in_batches(files) { |file| read_if_in_range(file, sources) }
+        batches = in_batches(files) { |file| read_if_in_range(file, sources, side) }
+        side&.check
         raise Error, "no profile in #{name} was taken #{@range}" if batches.empty?
 
         @filters.apply(sum(batches), name)
@@ -51,14 +53,18 @@ module StackprofRs
 
       def sum(profiles) = profiles.size > 1 ? combining { profiles.first.merge(profiles.drop(1)) } : profiles.first
 
-      def read_if_in_range(file, named)
-        profile = Profile.read(file == STREAM ? $stdin.binmode : file)
-        return unless @range.cover?(profile, name_of(file))
-
+      def read_if_in_range(file, named, side)
+        profile = wanted_part(Profile.read(file == STREAM ? $stdin.binmode : file), file, side) or return
         named.include?(file) ? profile : @range.with_latest_heap(profile, file)
       rescue Error
         # A running exporter may have pruned it since the folder was listed.
         raise if named.include?(file) || File.exist?(file)
+      end
+
+      def wanted_part(profile, file, side)
+        return unless @range.cover?(profile, name_of(file))
+
+        side ? side.admit(profile) : profile
       end
 
       def name_of(file) = file == STREAM ? "standard input" : Text.scrubbed(file)
@@ -86,8 +92,6 @@ module StackprofRs
       def terminal?(io) = io.tty? && ENV.fetch("TERM", nil) != "dumb"
 
       def color? = terminal?($stdout) && ENV.fetch("NO_COLOR", "").empty?
-
-      def print_table(profile, sides: nil) = print_text(@table.text(profile, color: color?, sides:))
 
       def print_text(text)
         $stdout.sync = true

@@ -35,7 +35,7 @@ module StackprofRs
         raise ArgumentError, "report needs one file or more" if files.empty?
 
         @table.check
-        print_table(read(*files))
+        print_text(@table.text(read(*files), color: color?))
         0
       end
     end

@@ -25,9 +25,17 @@ module StackprofRs
         raise ArgumentError, "--method goes with neither --by nor --json" if @options[:method] && grouping?
       end
 
-      # `sides` are the baseline and the newer profile, if this is their difference.
-      def text(profile, color:, sides: nil)
-        return grouped_text(profile, color, sides) if grouping?
+      def json? = @json == true
+
+      def style(color)
+        return :markdown if @markdown
+
+        color ? :color : :plain
+      end
+
+      # `sides` are the baseline and the newer profile, if this is their difference. `more` is for the JSON.
+      def text(profile, color:, sides: nil, more: {})
+        return grouped_text(profile, color, sides, more) if grouping?
 
         @markdown ? profile.to_markdown(**@options) : profile.to_s(**@options, color:)
       end
@@ -38,15 +46,14 @@ module StackprofRs
 
       def groups_of(profile) = profile.send(:grouped, @options[:by], **@options.slice(:idle))
 
-      def grouped_text(profile, color, sides)
+      def grouped_text(profile, color, sides, more)
         # A difference has no lines, so for those each side is grouped first.
         groups = sides && @options[:by] == "line" ? groups_of(sides[1]).diff(groups_of(sides[0])) : groups_of(profile)
-        return JsonReport.of(profile, groups, sides && groups.send(:sides, **@options, idle: true), @options) if @json
+        return profile.send(:grouped_report, groups, style(color), **@options) unless @json
 
-        profile.send(:grouped_report, groups, @markdown ? :markdown : style(color), **@options)
+        totals = sides ? %i[before after].zip(groups.send(:sides, **@options, idle: true)).to_h : {}
+        JsonReport.of(profile, groups, { **totals, **more }, @options)
       end
-
-      def style(color) = color ? :color : :plain
     end
   end
 end

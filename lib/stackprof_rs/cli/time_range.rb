@@ -72,6 +72,8 @@ module StackprofRs
         (start..(start + profile.duration)).cover?(@heap_at) ? profile : profile.send(:without_heap)
       end
 
+      def forget_heap = @heap_at = nil
+
       def to_s = [("since #{@since}" if @since), ("until #{@until}" if @until)].compact.join(" and ")
 
       private

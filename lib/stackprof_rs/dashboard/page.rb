@@ -14,7 +14,7 @@ module StackprofRs
 
       STYLE = File.read(File.join(__dir__, "page.css"), encoding: Encoding::UTF_8).freeze
       TABS = { "Slow requests" => "/", "Problems" => "/problems", "Endpoints" => "/endpoints",
-               "Running" => "/running" }.freeze
+               "Memory" => "/memory", "Running" => "/running" }.freeze
 
       # `base` is the dashboard's own address, and `query` has the parameters of this page's.
       def initialize(tracker, base, query)

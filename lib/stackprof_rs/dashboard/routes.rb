@@ -2,6 +2,7 @@
 
 require_relative "captures_page"
 require_relative "endpoints_page"
+require_relative "memory_page"
 require_relative "missing_page"
 require_relative "pprof_routes"
 require_relative "problems_page"
@@ -13,7 +14,7 @@ module StackprofRs
     # The routes under `mount_at`.
     class Routes
       PAGES = { "" => CapturesPage, "/problems" => ProblemsPage, "/endpoints" => EndpointsPage,
-                "/running" => RunningPage }.freeze
+                "/memory" => MemoryPage, "/running" => RunningPage }.freeze
       READS = %w[GET HEAD].freeze
       HEADERS = {
         "cache-control" => "no-store", "x-content-type-options" => "nosniff", "referrer-policy" => "no-referrer",

@@ -23,6 +23,16 @@ module StackprofRs
         format(seconds >= 0.1 ? "%.0f ms" : "%.1f ms", seconds * 1000)
       end
 
+      def size(bytes)
+        return MISSING unless bytes
+        return "0" if bytes.zero?
+
+        bits, unit = { 30 => "GiB", 20 => "MiB" }.find { |least, _| bytes.abs >= 1 << least } || [10, "KiB"]
+        format("%<amount>.1f %<unit>s", amount: bytes.fdiv(1 << bits), unit:)
+      end
+
+      def growth(bytes) = "#{"+" if bytes&.positive?}#{size(bytes)}"
+
       def moment(time) = time.getutc.strftime("%F %T UTC")
 
       def count(number) = number ? number.round.to_s.gsub(/\B(?=(\d{3})+\z)/, ",") : MISSING

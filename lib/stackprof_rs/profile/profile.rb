@@ -4,6 +4,7 @@ require_relative "records"
 require_relative "finding"
 require_relative "input"
 require_relative "choice"
+require_relative "comparing"
 require_relative "trace_dat"
 require_relative "writers"
 
@@ -121,7 +122,7 @@ module StackprofRs
     # The same for a user's choice, which it checks.
     def grouped(by, idle: false)
       by &&= Choice.grouping(by)
-      if by == "line" && @native.difference?
+      if by == "line" && @native.difference? && !total(:inuse_space)
         raise ArgumentError, "a difference has no lines to group by; use `stackprof-rs diff --by line` on its two sides"
       end
 

@@ -81,6 +81,8 @@ module StackprofRs
     # In seconds of CPU time: what a lower rate could save.
     def sampling_cost = @subscription.sampling_ns / 1e9
 
+    def take_profile = Profile.new(one_at_a_time { @subscription.take })
+
     def encode_window
       start_ns, finish_ns, pprof = one_at_a_time { @subscription.serialize(@metadata) }
       [Clock.time_at(start_ns), Clock.time_at(finish_ns), pprof]

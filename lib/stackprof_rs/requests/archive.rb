@@ -41,7 +41,7 @@ module StackprofRs
 
           @ticks&.cancel(0)
           @endpoints&.stop
-          @endpoints = EndpointRecorder.new(windows, settings)
+          @endpoints = EndpointRecorder.new(windows, heap, settings)
           heap.start(settings)
           @queue = CaptureQueue.new
           @ticks = Background.every(1) { tick(settings) }
@@ -63,6 +63,8 @@ module StackprofRs
         @queue.drain
         Interrupts.deferred { @endpoints.write_if_counted }
       end
+
+      def note_memory = (Interrupts.deferred { @endpoints.write(heap: true) } if running?)
 
       def sums = @endpoints.sums
 

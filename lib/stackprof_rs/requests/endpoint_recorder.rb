@@ -4,7 +4,7 @@ require_relative "endpoint_windows"
 
 module StackprofRs
   module Requests
-    # Fills this process's next window: it samples all threads, and adds up each endpoint's clocks.
+    # Fills this process's next window: it samples all threads, adds up each endpoint's clocks, and notes the memory.
     class EndpointRecorder
       MAX_MEMORY = 32 << 20
       # In seconds: after the last request, under steady load, and with no requests at all.
@@ -15,8 +15,10 @@ module StackprofRs
       # Where the extension adds up the requests.
       attr_reader :sums
 
-      def initialize(windows, settings)
+      def initialize(windows, heap, settings)
         @windows = windows
+        @heap = heap
+        @started_ns = Native.unix_ns
         @sums = Native::Endpoints.new
         @opened_at = Clock.now
         @requests = 0
@@ -34,18 +36,19 @@ module StackprofRs
 
       def write_if_counted = (write unless sums.empty?)
 
+      # With `heap`, the window has a reading of the heap whether or not one is due.
+      def write(heap: false)
+        @opened_at = Clock.now
+        memory = { "pid" => Native.pid, "started_ns" => @started_ns, **@heap.reading(now: heap),
+                   "rss" => Native.resident_bytes }
+        @windows.write(@subscription.serialize({ "endpoints" => sums.take, "memory" => memory }).last)
+      rescue Error, SystemCallError => e
+        Log.seldom("cannot store the endpoints' samples", e)
+      end
+
       def stop
         sums.close
         @subscription.stop
-      end
-
-      private
-
-      def write
-        @opened_at = Clock.now
-        @windows.write(@subscription.serialize({ "endpoints" => sums.take }).last)
-      rescue Error, SystemCallError => e
-        Log.seldom("cannot store the endpoints' samples", e)
       end
     end
   end

@@ -5,7 +5,7 @@ require_relative "../profile/folder"
 module StackprofRs
   module Requests
     # The samples of all requests, fast ones too, in a file for each few seconds of each worker. A file's metadata has
-    # the exact sums for each endpoint.
+    # the exact sums for each endpoint, and the worker's memory.
     class EndpointWindows < Folder
       MOST_FILES = 2000
       MOST_BYTES = 16 << 20
@@ -28,14 +28,24 @@ module StackprofRs
       end
 
       def overview
-        times = ids.to_h { |id| [file(id), Folder.time_of(id)] }.compact
+        times = times_by_file
         sums = Native.endpoint_overview(times.keys, times.values.map(&:to_i))
         Overview.new(sums[:endpoints], *sums.values_at(:since_ns, :until_ns).map { Clock.time_at(_1) },
                      Range.new(*times.values.minmax))
       end
 
+      # Newest first, each with the time `at` which it was written.
+      def memory_readings
+        times = times_by_file
+        Native.memory_readings(times.keys).zip(times.values).filter_map { |facts, at| { **facts, at: } if facts in Hash }
+      end
+
       # Nil for an endpoint that no window knows.
       def profile(endpoint) = Native.endpoint_profile(ids.map { file(_1) }, endpoint)&.then { Profile.new(_1) }
+
+      private
+
+      def times_by_file = ids.to_h { |id| [file(id), Folder.time_of(id)] }.compact
     end
   end
 end

@@ -32,6 +32,23 @@ pub fn page_bytes() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// Copies this process's own memory. Pages that cannot be read leave their part of `words` as it was.
+pub fn copy_what_is_readable(address: usize, words: &mut [usize]) -> io::Result<()> {
+    let (length, mut done) = (size_of_val(words), 0);
+    while done < length {
+        let part = |start: usize| libc::iovec { iov_base: (start + done) as _, iov_len: length - done };
+        let (local, remote) = (part(words.as_mut_ptr() as usize), part(address));
+        // SAFETY: the kernel writes only within `words`, and checks the other range itself.
+        let copied = unsafe { libc::process_vm_readv(current_tid(), &local, 1, &remote, 1, 0) };
+        match usize::try_from(copied).map_err(|_| io::Error::last_os_error()) {
+            Ok(bytes @ 1..) => done += bytes,
+            Err(error) if error.raw_os_error() != Some(libc::EFAULT) => return Err(error),
+            _ => done = (address + done + 1).next_multiple_of(page_bytes()) - address,
+        }
+    }
+    Ok(())
+}
+
 /// For code that interrupts the host between a failed call and its reading `errno`.
 #[inline]
 pub fn keep_errno<T>(work: impl FnOnce() -> T) -> T {

@@ -6,11 +6,13 @@
 mod capture_summary;
 mod endpoint_profile;
 mod latencies;
+mod memory;
 mod overview;
 mod totals;
 mod window;
 
 pub use capture_summary::{summaries, write_capture};
 pub use endpoint_profile::endpoint_profile;
+pub use memory::memory_readings;
 pub use overview::{OTHER_ENDPOINTS, overview};
 pub use totals::{Outcome, Totals, Used};

@@ -4,6 +4,7 @@ mod event_format;
 mod kernel;
 mod labels;
 mod origin;
+mod requests;
 mod samples;
 mod stacks;
 mod text;
@@ -18,6 +19,7 @@ pub use labels::{
     BASELINE_LABEL, LabelSet, LabelSetId, LabelSets, STATE_LABEL, State, THREAD_ID_LABEL, THREAD_NAME_LABEL,
 };
 pub use origin::{Origin, short_path};
+pub use requests::Requests;
 pub use samples::{Sample, SampleKey, Samples};
 pub use stacks::{Address, Binary, Frame, FrameId, Function, FunctionId, Preorder, StackId, Stacks};
 pub use text::lossless_text;
@@ -57,6 +59,11 @@ impl Metric {
 
     pub fn new(name: &str, unit: &str) -> Self {
         Self { name: name.into(), unit: unit.into() }
+    }
+
+    /// Whether it is how much there is at one moment, and not a sum over time.
+    pub fn is_level(&self) -> bool {
+        self.name.starts_with("inuse_")
     }
 
     /// `None` unless it is a time.
@@ -144,6 +151,20 @@ pub struct Stats {
     pub lost: BTreeMap<String, u64>,
     /// What the profile does not cover, in sentences.
     pub notes: Vec<String>,
+    /// When the live objects were measured.
+    pub process_memory: Option<ProcessMemory>,
+    /// The requests and jobs that ended, by endpoint.
+    pub requests: Option<BTreeMap<String, Requests>>,
+}
+
+/// A process's memory, in bytes.
+#[derive(Clone, Copy, PartialEq, Eq, prost::Message)]
+pub struct ProcessMemory {
+    #[prost(uint64, optional, tag = "1")]
+    pub rss: Option<u64>,
+    /// All of Ruby's objects, with what they own.
+    #[prost(uint64, tag = "2")]
+    pub heap: u64,
 }
 
 impl Profile {

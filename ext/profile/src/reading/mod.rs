@@ -9,10 +9,12 @@
 //! the line is that in `Rates.fetch`, its callee is `Net::HTTP.get`, and the signs below it say HTTP.
 
 mod idle;
+mod memory;
 mod signs;
 mod wait;
 
 pub use idle::Idleness;
+pub use memory::{memory_change_in_words, memory_in_words};
 pub use signs::Signs;
 pub use wait::Wait;
 

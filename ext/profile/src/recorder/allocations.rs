@@ -1,14 +1,14 @@
 //! Counts of allocated objects, and the columns that memory adds to a profile.
 
+use super::heap::Census;
 use super::import::{self, Importer, Source};
-use super::live_objects::Census;
 use crate::OrderedMap;
 use crate::model::{Function, LabelSetId, Metric, Profile, Sample, SampleKey, Samples, Thread};
 
 pub const CLASS_LABEL: &str = "allocation_class";
 pub const ALLOC_OBJECTS: &str = "alloc_objects";
 const INUSE_OBJECTS: &str = "inuse_objects";
-const INUSE_SPACE: &str = "inuse_space";
+pub const INUSE_SPACE: &str = "inuse_space";
 const ENTRY_BYTES: usize = 64;
 
 /// Provisional counts are only in proportion to each other, until `confirm` scales them.
@@ -163,6 +163,7 @@ pub(super) fn add_census(profile: &mut Profile, census: &Census) {
     }
     widen(profile, Metric::new(INUSE_OBJECTS, Metric::COUNT), &columns[0]);
     widen(profile, Metric::new(INUSE_SPACE, Metric::BYTES), &columns[1]);
+    profile.stats.process_memory = census.process_memory;
     if profile.metric_index(Metric::CPU).is_none() {
         profile.default_metric = profile.metrics.len() - 1;
     }

@@ -5,9 +5,9 @@
 
 mod accounts;
 mod allocations;
+mod heap;
 mod import;
 mod late_labels;
-mod live_objects;
 mod parts;
 mod reconcile;
 mod thinner;
@@ -16,11 +16,11 @@ use crate::OrderedMap;
 use crate::model::{LabelSet, Metric, Profile, Sample, SampleKey, Samples, Span, State, Stats, ThreadId, Window};
 use accounts::Accounts;
 pub use accounts::ThreadUsage;
-pub use allocations::{ALLOC_OBJECTS, Allocations, CLASS_LABEL};
+pub use allocations::{ALLOC_OBJECTS, Allocations, CLASS_LABEL, INUSE_SPACE};
+pub use heap::{Census, LiveObjects, Sampled, Site, SiteMap, Survey};
 use import::Importer;
 pub use import::Source;
 pub use late_labels::label_all;
-pub use live_objects::{Census, LiveObjects};
 pub use parts::ENDPOINT_LABEL;
 use parts::Parts;
 pub use thinner::Thinner;
@@ -120,14 +120,15 @@ impl Recorder {
         self.accounts.close(row, usage, self.has_room())
     }
 
-    /// So much of what `close_thread` is told of this row was spent on the endpoint's requests.
-    pub fn bill_endpoint(&mut self, row: ThreadId, endpoint: &str, usage: &ThreadUsage) {
-        self.parts.bill(row, Some(endpoint), usage);
+    /// So much of what `close_thread` is told of this row was spent on the endpoint's requests. If one has
+    /// `ended` with that, this is all of its CPU and wall time.
+    pub fn bill_endpoint(&mut self, row: ThreadId, endpoint: &str, usage: &ThreadUsage, ended: Option<[u64; 2]>) {
+        self.parts.bill(row, Some(endpoint), usage, ended);
     }
 
     /// The rate is about to change, and the samples so far stand for these clocks. Polls stand for themselves.
     pub fn close_first_phase(&mut self, row: ThreadId, usage: &ThreadUsage) {
-        self.parts.bill(row, None, usage);
+        self.parts.bill(row, None, usage, None);
         let phase = self.parts.row(row, None);
         for index in 0..self.profile.samples.len() {
             let is_measured = Weight::from_columns(self.profile.samples.values_mut(index)).measured_ns > 0;
@@ -241,6 +242,7 @@ impl Recorder {
             profile.samples.push(Sample { key, time_ns: None, values: &values });
         }
         let allocated = allocations.as_ref().map(|counts| counts.push_samples(&mut profile));
+        profile.stats.requests = settings.by_endpoint.then(|| parts.requests());
         let (accounts, account_of_sample) = parts.resolve(&mut profile, accounts);
         reconcile::reconcile(&mut profile, &accounts, &account_of_sample, &settings);
 

@@ -3,9 +3,11 @@
 //! A part's samples are scaled to its clocks, and each thread's other samples to what is left of the thread's. So a
 //! timer that favours long requests cannot move time from one endpoint to another.
 
+use std::collections::BTreeMap;
+
 use super::ThreadUsage;
 use crate::OrderedMap;
-use crate::model::{LabelSet, Profile, ThreadId};
+use crate::model::{LabelSet, Profile, Requests, ThreadId};
 
 pub const ENDPOINT_LABEL: &str = "endpoint";
 
@@ -15,6 +17,7 @@ const FIRST_MEMBER: ThreadId = 1 << 31;
 #[derive(Clone, Debug, Default)]
 struct Part {
     usage: ThreadUsage,
+    requests: Requests,
     /// A thread that worked for it, which is given the time that no sample explains.
     thread: Option<ThreadId>,
 }
@@ -50,10 +53,16 @@ impl Parts {
         FIRST_MEMBER + self.member(thread, endpoint).1 as ThreadId
     }
 
-    pub fn bill(&mut self, thread: ThreadId, endpoint: Option<&str>, usage: &ThreadUsage) {
+    pub fn bill(&mut self, thread: ThreadId, endpoint: Option<&str>, usage: &ThreadUsage, ended: Option<[u64; 2]>) {
         let (part, member) = self.member(thread, endpoint);
+        ended.into_iter().for_each(|times_ns| self.parts[part].requests.count_one(times_ns));
         self.parts[part].usage.absorb(usage);
         self.members[member].absorb(usage);
+    }
+
+    pub fn requests(&self) -> BTreeMap<String, Requests> {
+        let counted = self.parts.iter().filter(|(_, part)| part.requests.count > 0);
+        counted.filter_map(|(endpoint, part)| Some((endpoint.clone()?, part.requests.clone()))).collect()
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -33,8 +33,9 @@ impl Target {
 
 pub(super) struct Copier<'a> {
     source: &'a Profile,
-    /// If there are any, these stand in for the source's functions, and frames lose their lines and addresses.
+    /// If there are any, these stand in for the source's functions, and frames lose their addresses.
     stand_ins: Option<Vec<&'a Function>>,
+    keeps_lines: bool,
     // The copies made so far, by the source's ids.
     functions: Vec<Option<FunctionId>>,
     stacks: Vec<Option<StackId>>,
@@ -51,6 +52,7 @@ impl<'a> Copier<'a> {
         Self {
             source,
             stand_ins: None,
+            keeps_lines: true,
             functions: vec![None; source.stacks.functions().len()],
             stacks,
             labels: vec![None; source.label_sets.iter().count()],
@@ -60,8 +62,8 @@ impl<'a> Copier<'a> {
     }
 
     /// `stand_ins` has one function for each of the source's.
-    pub fn without_lines(source: &'a Profile, stand_ins: Vec<&'a Function>) -> Self {
-        Self { stand_ins: Some(stand_ins), ..Self::new(source) }
+    pub fn with_stand_ins(source: &'a Profile, stand_ins: Vec<&'a Function>, keeps_lines: bool) -> Self {
+        Self { stand_ins: Some(stand_ins), keeps_lines, ..Self::new(source) }
     }
 
     pub fn key(&mut self, target: &mut Target, key: SampleKey) -> SampleKey {
@@ -89,7 +91,8 @@ impl<'a> Copier<'a> {
         while let Some((original, frame)) = self.path.pop() {
             let frame = self.source.stacks.frame(frame);
             let function = self.function(target, frame.function as usize);
-            let frame = if self.stand_ins.is_some() { Frame::new(function, None) } else { Frame { function, ..frame } };
+            let line = frame.line.filter(|_| self.keeps_lines);
+            let frame = if self.stand_ins.is_some() { Frame::new(function, line) } else { Frame { function, ..frame } };
             let frame = target.profile.stacks.intern_frame(frame);
             copy = target.profile.stacks.push(copy, frame);
             self.stacks[original.0 as usize] = Some(copy);

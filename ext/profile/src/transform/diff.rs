@@ -5,15 +5,19 @@ use foldhash::HashMap;
 use super::copy::{Copier, Target};
 use super::merge::{Mismatch, columns_of, joint_header};
 use crate::OrderedMap;
-use crate::model::{BASELINE_LABEL, Function, LabelSet, Profile, Sample, SampleKey, StackId, Thread};
+use crate::model::{BASELINE_LABEL, Function, LabelSet, Metric, Profile, Sample, SampleKey, StackId, Thread};
+use crate::reading::memory_change_in_words;
 use crate::task;
 
 /// Two runs differ in thread ids and times, and two revisions in folders and lines, so a difference has none of these.
+/// Only two heaps keep their lines: they are of one process, and the line is what names a leak.
 pub fn diff(profile: &Profile, baseline: &Profile) -> Result<Profile, Mismatch> {
     if profile.is_difference() || baseline.is_difference() {
         return Err(Mismatch::Difference);
     }
     let mut target = Target::new(joint_header(profile, &[baseline])?);
+    target.profile.stats.notes.extend(memory_change_in_words(baseline, profile));
+    (target.profile.stats.process_memory, target.profile.stats.requests) = (None, None);
     let mut counterparts = Counterparts::default();
     profile.stacks.functions().iter().for_each(|function| counterparts.add(function));
     add_side(&mut target, profile, profile.stacks.functions().iter().collect(), false);
@@ -37,7 +41,8 @@ fn as_baseline(labels: &[(String, String)]) -> LabelSet {
 }
 
 fn add_side<'a>(target: &mut Target, side: &'a Profile, functions: Vec<&'a Function>, is_baseline: bool) {
-    let (mut copier, columns) = (Copier::without_lines(side, functions), columns_of(side, &target.profile.metrics));
+    let mut copier = Copier::with_stand_ins(side, functions, target.profile.metrics.iter().any(Metric::is_level));
+    let columns = columns_of(side, &target.profile.metrics);
     let threads: Vec<_> = side.threads.iter().map(|own| target.thread(Thread { tid: None, ..own.clone() })).collect();
     let mut labels = HashMap::default();
 

@@ -35,7 +35,7 @@ impl Filter {
     }
 }
 
-/// The window and the stats stay those of the whole recording, so a time that cannot be shared out is dropped.
+/// The window and the stats stay those of the whole recording, so what cannot be shared out is dropped.
 pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
     task::claim(header_bytes(profile));
     let mut target = Target::new(Profile {
@@ -43,7 +43,7 @@ pub fn filter(profile: &Profile, filter: &Filter) -> Profile {
         default_metric: profile.default_metric,
         event_formats: profile.event_formats.clone(),
         window: profile.window,
-        stats: Stats { preempted_ns: None, ..profile.stats.clone() },
+        stats: Stats { preempted_ns: None, process_memory: None, ..profile.stats.clone() },
         pid: profile.pid,
         metadata: profile.metadata.clone(),
         ..Profile::default()

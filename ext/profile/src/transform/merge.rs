@@ -1,8 +1,10 @@
 //! Several profiles as one, in time that grows with their sum.
 
+use std::collections::BTreeMap;
+
 use super::copy::{Copier, Target};
 use crate::footprint::header_bytes;
-use crate::model::{Metric, Profile, Sample, Stats, Window};
+use crate::model::{Metric, ProcessMemory, Profile, Requests, Sample, Stats, Window};
 use crate::task;
 use crate::{Interner, OrderedMap};
 
@@ -95,6 +97,8 @@ fn joint_stats(profiles: &[&Profile]) -> Stats {
         overhead_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.overhead_ns?)),
         preempted_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.preempted_ns?)),
         notes: notes.into_iter().inspect(|note| task::claim(3 * size_of::<String>() + note.len())).cloned().collect(),
+        process_memory: joint_memory(profiles),
+        requests: joint_requests(profiles),
         ..Stats::default()
     };
     for (reason, &count) in profiles.iter().flat_map(|profile| &profile.stats.lost) {
@@ -102,6 +106,25 @@ fn joint_stats(profiles: &[&Profile]) -> Stats {
         *sum = sum.saturating_add(count);
     }
     stats
+}
+
+fn joint_memory(profiles: &[&Profile]) -> Option<ProcessMemory> {
+    profiles.iter().try_fold(ProcessMemory { rss: Some(0), heap: 0 }, |sum, profile| {
+        let own = profile.stats.process_memory?;
+        let rss = sum.rss.zip(own.rss).and_then(|(sum, own)| sum.checked_add(own));
+        Some(ProcessMemory { rss, heap: sum.heap.checked_add(own.heap)? })
+    })
+}
+
+fn joint_requests(profiles: &[&Profile]) -> Option<BTreeMap<String, Requests>> {
+    let mut sums = BTreeMap::<String, Requests>::new();
+    for profile in profiles {
+        for (endpoint, requests) in profile.stats.requests.as_ref()? {
+            task::claim(if sums.contains_key(endpoint) { 0 } else { 2 * size_of::<Requests>() + endpoint.len() });
+            sums.entry(endpoint.clone()).or_default().absorb(requests);
+        }
+    }
+    Some(sums)
 }
 
 /// A rate is per second of CPU time, so that is what weighs it.

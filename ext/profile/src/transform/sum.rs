@@ -4,13 +4,13 @@ use foldhash::HashMap;
 
 use super::copy::{Copier, Target};
 use super::merge::{columns_of, joint_header, joint_window};
-use crate::model::{LabelSetId, Profile, Sample, SampleKey, Samples, StackId};
+use crate::model::{LabelSetId, Profile, Sample, SampleKey, Samples, StackId, Stats};
 
 #[derive(Default)]
 pub struct Sum {
     target: Option<Target>,
     rows: HashMap<SampleKey, usize>,
-    /// Of each profile: all but its stacks and metadata, with its totals as one sample.
+    /// Of each profile: all but its stacks, requests and metadata, with its totals as one sample.
     headers: Vec<Profile>,
 }
 
@@ -59,7 +59,7 @@ fn header_of(profile: &Profile) -> Profile {
         (Samples::new(profile.metrics.len()), Vec::from_iter((0..profile.metrics.len()).map(total)));
     let key = SampleKey { stack: StackId::EMPTY, thread: 0, labels: LabelSetId::default(), state: None };
     samples.push(Sample { key, time_ns: None, values: &values });
-    let (metrics, stats) = (profile.metrics.clone(), profile.stats.clone());
+    let (metrics, stats) = (profile.metrics.clone(), Stats { requests: None, ..profile.stats.clone() });
     let Profile { default_metric, window, pid, .. } = *profile;
     Profile { metrics, default_metric, samples, window, stats, pid, ..Profile::default() }
 }

@@ -1,6 +1,7 @@
 // Keeps the choices in the address, such as `#flame?metric=wall&q=Post`, for reload, Back and links.
 
 import { SORT_COLUMNS } from "./function_view.js";
+import { GROUPINGS } from "./groups.js";
 import { functionKeys, threadKeys } from "./identity.js";
 import { STATES, contexts, data, extent, folds } from "./profile.js";
 import { DEFAULTS, choose, chosen, listeners } from "./store.js";
@@ -70,6 +71,7 @@ const PARAMETERS = [
   ["zoom", "zoom", TEXT],
   ["function", "func", indexIn(functionKeys)],
   ["more", "longLists", listOf(TEXT)],
+  ["by", "groupBy", oneOf([...GROUPINGS.keys()])],
   ["sort", "sortBy", oneOf(SORT_COLUMNS)],
   ["reversed", "isReversed", SWITCH],
   ["rows", "tableRows", COUNT],

@@ -69,3 +69,18 @@ export function squeezable(text, last) {
 export function swatch(kind) {
   return el("i", { class: "swatch", style: `background: var(--${kind})` });
 }
+
+/** @param {string} name @param {(value: string) => void} pick @param {...HTMLElement[]} options */
+export function menu(name, pick, ...options) {
+  const select = el(
+    "select",
+    { "aria-label": name, autocomplete: "off", change: () => pick(select.value) },
+    ...options,
+  );
+  return select;
+}
+
+/** @param {string | number} value @param {string} text */
+export function option(value, text) {
+  return el("option", { value }, text);
+}

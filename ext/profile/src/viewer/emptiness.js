@@ -10,7 +10,7 @@ function memoryReason() {
   if (!/^(alloc|inuse)_/.test(name)) return null;
   if (!column.some(Boolean)) {
     return name.startsWith("inuse")
-      ? "None of the sampled objects was still alive at the end. Objects from before the recording are not followed."
+      ? "No object was still alive at the end. Objects from before the recording are not followed."
       : "No allocation was sampled. Only one object in many is, so short work may have none; allocations: :exact counts all.";
   }
   const has = (/** @type {(index: number) => boolean} */ test) => column.some((value, index) => value && test(index));

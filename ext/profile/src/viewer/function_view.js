@@ -1,8 +1,10 @@
-// Every function in a table that sorts, beside the details.
+// Every function, or every group of them, in a table that sorts, beside the details.
 
 import { figure, functionName } from "./cards.js";
 import { Details } from "./details.js";
-import { actsAsButton, button, el, fill, squeezable } from "./dom.js";
+import { actsAsButton, button, el, fill, menu, option, squeezable } from "./dom.js";
+import { groupRows, groupTitle, isTree, rowLimit } from "./group_table.js";
+import { GROUPINGS } from "./groups.js";
 import { matchesOnlyIdle } from "./idle_note.js";
 import { functions, place } from "./profile.js";
 import { choose, chosen, matches, selection } from "./store.js";
@@ -12,8 +14,20 @@ export const SORT_COLUMNS = ["Self", "Total", "Function", "File"];
 export class FunctionView {
   constructor() {
     this.details = new Details();
-    this.table = el("div", { class: "pane scrolls" });
-    this.element = el("div", { class: "split" }, this.table, this.details.element);
+    const choices = Array.from(GROUPINGS, ([by, title]) => option(by, title));
+    this.groupMenu = menu(
+      "Group by",
+      (groupBy) => choose({ groupBy, func: null, sortBy: "Self", isReversed: false }),
+      choices,
+    );
+    this.table = el("div", { class: "scrolls" });
+    const pane = el(
+      "div",
+      { class: "pane" },
+      el("label", { class: "switches" }, "Group by", this.groupMenu),
+      this.table,
+    );
+    this.element = el("div", { class: "split" }, pane, this.details.element);
   }
 
   sortedIds() {
@@ -58,41 +72,31 @@ export class FunctionView {
     );
   }
 
-  render() {
-    const ids = this.sortedIds();
-    const showMore = () => choose({ tableRows: 4 * chosen.tableRows }, true);
-    const head = el(
-      "thead",
-      {},
-      el(
-        "tr",
-        {},
-        SORT_COLUMNS.map((column) => this.heading(column)),
-      ),
+  groupHeadings() {
+    const figures = ["Self", "Total"].map((column) =>
+      isTree() ? el("th", { class: "number" }, column) : this.heading(column),
     );
+    return [...figures, el("th", { class: "group" }, groupTitle())];
+  }
+
+  render() {
+    const isGrouped = chosen.groupBy !== "function";
+    const rows = isGrouped ? groupRows() : this.sortedIds().map((id) => () => this.line(id));
+    const headings = isGrouped ? this.groupHeadings() : SORT_COLUMNS.map((column) => this.heading(column));
+    const shown = rows.slice(0, rowLimit()).map((draw) => draw());
+    const showMore = () => choose({ tableRows: 4 * chosen.tableRows }, true);
+    const none = isGrouped ? "Nothing matches." : "No function matches.";
     const { scrollTop } = this.table;
     fill(
       this.table,
-      el(
-        "table",
-        {},
-        head,
-        el(
-          "tbody",
-          {},
-          ids.slice(0, chosen.tableRows).map((id) => this.line(id)),
-        ),
-      ),
-      ids.length > chosen.tableRows &&
-        el("p", { class: "more" }, button(`Show more of the other ${ids.length - chosen.tableRows}`, showMore)),
-      ids.length === 0 &&
-        el(
-          "p",
-          { class: "empty" },
-          matchesOnlyIdle() ? "Only idle threads match, and they are left out." : "No function matches.",
-        ),
+      el("table", {}, el("thead", {}, el("tr", {}, headings)), el("tbody", {}, shown)),
+      rows.length > shown.length &&
+        el("p", { class: "more" }, button(`Show more of the other ${rows.length - shown.length}`, showMore)),
+      rows.length === 0 &&
+        el("p", { class: "empty" }, matchesOnlyIdle() ? "Only idle threads match, and they are left out." : none),
     );
     this.table.scrollTop = scrollTop;
+    this.groupMenu.value = chosen.groupBy;
     this.details.render();
   }
 }

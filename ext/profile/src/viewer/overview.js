@@ -153,6 +153,7 @@ export class Overview {
     fill(
       this.above,
       isDifference ? verdict() : glance(),
+      data.metrics[chosen.metric].name.startsWith("inuse_") && data.memory && el("p", { class: "glance" }, data.memory),
       findingsCard,
       queriesCard(),
       statesCard(),

@@ -21,6 +21,7 @@
  * @property {number | null} overheadNs
  * @property {[reason: string, count: number][]} lost
  * @property {string[]} notes
+ * @property {string | null} memory How much of the process's memory the live objects explain.
  * @property {[name: string, value: unknown][]} metadata
  * @property {Finding[]} findings
  * @property {{slowest: Query[], groups: number, calls: number, ns: number}} queries

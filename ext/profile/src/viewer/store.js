@@ -52,6 +52,8 @@ export const DEFAULTS = {
   func: null,
   /** The short lists that have been opened. @type {string[]} */
   longLists: [],
+  /** What a row of the table is, as `--by` names it. */
+  groupBy: "function",
   sortBy: "Self",
   isReversed: false,
   tableRows: 200,

@@ -1,7 +1,7 @@
 // The tabs, the filters and the search, which hold for every view.
 
 import { sumsByKey } from "./breakdowns.js";
-import { button, el, fill } from "./dom.js";
+import { button, el, fill, menu, option } from "./dom.js";
 import { idleNote, matchesOnlyIdle } from "./idle_note.js";
 import { contexts, data, hasIdle, metricNamed, samples, stacks, threads } from "./profile.js";
 import { choose, chosen, matches, selection, shownAmount, shownShare } from "./store.js";
@@ -19,21 +19,6 @@ function contextWeights() {
   const [weights, column] = [new Float64Array(contexts.length), samples.values[data.metric]];
   samples.context.forEach((context, index) => (weights[context] += Math.abs(column[index]) + Number.MIN_VALUE));
   return weights;
-}
-
-/** @param {string} name @param {(value: string) => void} pick @param {...HTMLElement[]} options */
-function menu(name, pick, ...options) {
-  const select = el(
-    "select",
-    { "aria-label": name, autocomplete: "off", change: () => pick(select.value) },
-    ...options,
-  );
-  return select;
-}
-
-/** @param {string | number} value @param {string} text */
-function option(value, text) {
-  return el("option", { value }, text);
 }
 
 /** An address can choose what a menu does not offer. @param {HTMLSelectElement} select @param {string} value */

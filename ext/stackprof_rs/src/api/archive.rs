@@ -20,6 +20,8 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.define_singleton_method("capture_summaries", function!(capture_summaries, 3))?;
     native.define_singleton_method("endpoint_overview", function!(endpoint_overview, 2))?;
     native.define_singleton_method("endpoint_profile", function!(endpoint_profile, 2))?;
+    native.define_singleton_method("memory_readings", function!(memory_readings, 1))?;
+    native.define_singleton_method("resident_bytes", function!(crate::platform::resident_bytes, 0))?;
     native.define_singleton_method("from_json", function!(from_json, 1))?;
     native.define_singleton_method(
         "json",
@@ -51,6 +53,11 @@ fn capture_summaries(ruby: &Ruby, files: RArray, base: Option<RString>, patience
 fn endpoint_overview(ruby: &Ruby, files: RArray, seconds: Vec<i64>) -> Result<Value, Error> {
     let windows: Vec<_> = paths(files).into_iter().zip(seconds).collect();
     json::to_ruby(ruby, &computed(ruby, WHAT, || archive::overview(&windows))?)
+}
+
+fn memory_readings(ruby: &Ruby, files: RArray) -> Result<Value, Error> {
+    let paths = paths(files);
+    json::to_ruby(ruby, &computed(ruby, WHAT, || archive::memory_readings(&paths))?.into())
 }
 
 fn endpoint_profile(ruby: &Ruby, files: RArray, endpoint: RString) -> Result<Option<NativeProfile>, Error> {

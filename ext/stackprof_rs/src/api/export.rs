@@ -36,5 +36,6 @@ fn window_as_series(ruby: &Ruby, pprof: RString, taken: Vec<String>) -> Result<R
 fn without_own_threads(profile: &Profile) -> Profile {
     let is_own = |thread: u32| profile.threads[thread as usize].caption().starts_with(OWN_THREADS);
     let threads = (0..profile.threads.len() as u32).filter(|&thread| !is_own(thread));
-    filter(profile, &Filter { threads: Some(threads.collect()), ..Filter::default() })
+    let kept = filter(profile, &Filter { threads: Some(threads.collect()), ..Filter::default() });
+    Profile { stats: profile.stats.clone(), ..kept }
 }

@@ -3,6 +3,7 @@
 mod archive;
 mod calls;
 mod clock;
+mod comparison;
 mod counters;
 mod endpoints;
 mod event_writer;
@@ -52,6 +53,7 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     counters::define(ruby, native)?;
     endpoints::define(ruby, native)?;
     event_writer::define(ruby, native)?;
+    comparison::define(native)?;
     export::define(native)?;
     findings::define(native)?;
     kernel::define(ruby, native)?;

@@ -1,12 +1,13 @@
 //! `Native::Profile`: a finished profile, which never changes.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use magnus::{DataTypeFunctions, Error, IntoValue, RArray, RHash, RModule, RString, Ruby, Symbol, TypedData};
 use magnus::{function, method, prelude::*};
 use stackprof_profile::format::text::{self, Groups, Report, Style};
 use stackprof_profile::format::{self, ReadError, firefox, folded, html, pprof, stackprof, tef};
-use stackprof_profile::model::{Function, Profile};
+use stackprof_profile::model::{Function, ProcessMemory, Profile, Requests};
 use stackprof_profile::reading::Idleness;
 use stackprof_profile::task::{self, Claiming, Stopped};
 use stackprof_profile::transform::{self, By, Filter, Mismatch, top};
@@ -110,6 +111,14 @@ pub fn parsed<T>(
     outcome.map_err(|cause| refusal(&cause))?.map_err(|cause| refusal(&cause))
 }
 
+pub fn style_in(ruby: &Ruby, options: RHash) -> Result<Style, Error> {
+    Ok(match field::<Symbol>(ruby, options, "style")?.name()?.as_ref() {
+        "color" => Style::Color,
+        "markdown" => Style::Markdown,
+        _ => Style::Plain,
+    })
+}
+
 impl NativeProfile {
     pub fn new(profile: Profile) -> Self {
         vm::gc::count_memory(profile.heap_bytes() as isize);
@@ -124,7 +133,7 @@ impl NativeProfile {
         parsed(ruby, file, format::read).map(Self::new)
     }
 
-    fn checked(&self, ruby: &Ruby, metric: usize) -> Result<usize, Error> {
+    pub fn checked(&self, ruby: &Ruby, metric: usize) -> Result<usize, Error> {
         let known = metric < self.0.metrics.len();
         known.then_some(metric).ok_or_else(|| Error::new(ruby.exception_index_error(), "no such metric"))
     }
@@ -137,11 +146,6 @@ impl NativeProfile {
 
     fn report(ruby: &Ruby, this: &Self, metric: usize, options: RHash) -> Result<String, Error> {
         let base = field::<Option<RString>>(ruby, options, "base_folder")?.map(|base| vm::from_ruby_text(ruby, base));
-        let style = match field::<Symbol>(ruby, options, "style")?.name()?.as_ref() {
-            "color" => Style::Color,
-            "markdown" => Style::Markdown,
-            _ => Style::Plain,
-        };
         let by = field::<Option<String>>(ruby, options, "by")?;
         let groups = by.as_deref().and_then(By::named).zip(field::<Option<&Self>>(ruby, options, "groups")?);
         let report = Report {
@@ -150,7 +154,7 @@ impl NativeProfile {
             limit: field(ruby, options, "limit")?,
             methods: &field::<Vec<String>>(ruby, options, "methods")?,
             groups: groups.map(|(by, groups)| Groups { by, profile: &groups.0 }),
-            style,
+            style: style_in(ruby, options)?,
             with_idle: field(ruby, options, "idle")?,
             base_folder: base.as_deref(),
         };
@@ -221,7 +225,8 @@ impl NativeProfile {
     /// The metrics stay, so that it merges with profiles that have them.
     fn without_heap(&self) -> Self {
         let mut profile = self.0.clone();
-        for (column, _) in self.0.metrics.iter().enumerate().filter(|(_, metric)| metric.name.starts_with("inuse_")) {
+        profile.stats.process_memory = Some(ProcessMemory { rss: Some(0), heap: 0 });
+        for (column, _) in self.0.metrics.iter().enumerate().filter(|(_, metric)| metric.is_level()) {
             (0..profile.samples.len()).for_each(|index| profile.samples.values_mut(index)[column] = 0);
         }
         Self::new(profile)
@@ -330,11 +335,17 @@ impl NativeProfile {
 
     fn stats(ruby: &Ruby, this: &Self) -> Result<RHash, Error> {
         let stats = &this.0.stats;
+        let counts = |all: &BTreeMap<String, Requests>| {
+            ruby.hash_from_iter(all.iter().map(|(endpoint, requests)| (endpoint.as_str(), requests.count)))
+        };
         let stats = [
             ("frequency", stats.reached_hz.into_value_with(ruby)),
             ("requested_frequency", stats.requested_hz.into_value_with(ruby)),
             ("lost", symbol_hash(ruby, stats.lost.iter().map(|(reason, &count)| (reason, count)))?.as_value()),
             ("overhead_ns", stats.overhead_ns.into_value_with(ruby)),
+            ("rss", stats.process_memory.and_then(|memory| memory.rss).into_value_with(ruby)),
+            ("heap", stats.process_memory.map(|memory| memory.heap).into_value_with(ruby)),
+            ("requests", stats.requests.as_ref().map(counts).into_value_with(ruby)),
             ("notes", ruby.ary_from_iter(stats.notes.iter().map(String::as_str)).as_value()),
         ];
         symbol_hash(ruby, stats)

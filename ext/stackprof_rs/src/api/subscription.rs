@@ -31,6 +31,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("running?", method!(Subscription::is_running, 0))?;
     class.define_method("reset", method!(Subscription::reset, 0))?;
     class.define_method("serialize", method!(Subscription::serialize, 1))?;
+    class.define_method("take", method!(Subscription::take, 0))?;
     class.define_method("clear", method!(Subscription::clear, 0))?;
     class.define_method("finish", method!(Subscription::finish, 2))?;
     class.define_method("snapshot", method!(Subscription::snapshot, 2))?;
@@ -111,6 +112,11 @@ impl Subscription {
     fn serialize(ruby: &Ruby, this: &Self, metadata: RHash) -> Result<Option<(Option<i64>, i64, RString)>, Error> {
         let Some(taken) = with_metadata(ruby, metadata, || this.0.take(ruby, false))? else { return Ok(None) };
         Ok(Some((taken.profile.window.start_unix_ns, taken.finish_unix_ns, encode(ruby, &taken.profile)?)))
+    }
+
+    /// Ends the window, and returns it.
+    fn take(ruby: &Ruby, this: &Self) -> Result<Option<NativeProfile>, Error> {
+        Ok(in_sampler(ruby, || this.0.take(ruby, false))??.map(|taken| NativeProfile::new(taken.profile)))
     }
 
     /// Drops the window, and returns its Unix finish.

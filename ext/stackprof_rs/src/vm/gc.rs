@@ -1,6 +1,5 @@
 //! The garbage collector: its state, and a root that keeps the sampler's objects alive and in place.
 
-use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
@@ -9,7 +8,6 @@ use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, RHash, RString, Ruby, Value};
 use rb_sys::VALUE;
 
-use super::objects::is_mapped;
 use super::text::frozen_text;
 use super::{Object, contain_on_spare_stack, contain_panic, ruby_in_callback};
 
@@ -157,18 +155,6 @@ impl Collector {
     pub fn new_address(&self, object: Object) -> Object {
         // SAFETY: the object was alive when this collection finished marking.
         Object(unsafe { rb_sys::rb_gc_location(object.raw()) } as usize)
-    }
-
-    /// `new_address` for objects that nobody marks. A free that went unreported may have left one in a page that is
-    /// gone, which gives `None`.
-    pub fn follower(&self) -> impl Fn(usize) -> Option<usize> {
-        const SMALLEST_PAGE: usize = 4096;
-        // Asking is a system call, which under the tracer is slow enough to look like a hang.
-        let pages = RefCell::new(foldhash::HashMap::default());
-        move |address| {
-            let is_mapped = *pages.borrow_mut().entry(address / SMALLEST_PAGE).or_insert_with(|| is_mapped(address));
-            is_mapped.then(|| self.new_address(Object(address)).0)
-        }
     }
 
     /// `GC.start` or `GC.compact`, as opposed to a collection that an allocation caused.

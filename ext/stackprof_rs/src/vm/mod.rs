@@ -8,6 +8,7 @@ mod before_3_3;
 mod frames;
 pub mod gc;
 pub mod gvl;
+pub mod heap;
 pub mod hooks;
 pub mod objects;
 mod own_stack;
@@ -19,6 +20,7 @@ mod text;
 pub mod thread;
 mod undo;
 pub mod walk;
+mod with_gvl;
 pub mod without_gvl;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -35,6 +37,7 @@ use stackprof_linux::sys::{own_work, spare_stack};
 pub use stopped_walk::{SeenFrames, StoppedWalker};
 pub use text::{dynamic_symbol, from_ruby_text, needs_converting, with_bytes};
 pub use undo::unless_returned;
+pub use with_gvl::WithGvl;
 
 /// Ruby says when a thread releases, wants and gets the GVL.
 pub const HAS_GVL_HOOKS: bool = cfg!(ruby_gte_3_2);

@@ -1,9 +1,10 @@
-//! Ruby's heap: the events of objects being made and freed, and what can be learnt of an object from its address.
+//! The event of an object being made, and what can be learnt of it then.
 //!
-//! The hooks see a half-built or half-freed object. They may not allocate Ruby objects or call Ruby.
+//! The hook sees a half-built object. It may not allocate Ruby objects or call Ruby.
 
-use std::ffi::{c_int, c_void};
-use std::ops::Range;
+use std::ffi::c_int;
+#[cfg(ruby_lt_3_2)]
+use std::ffi::c_void;
 
 use magnus::rb_sys::{FromRawValue, protect};
 use magnus::value::LazyId;
@@ -14,29 +15,43 @@ use super::walk::{MAX_FRAMES, empty_frames};
 use super::{Object, contain_panic, from_ruby_text, ruby_in_callback};
 
 type RawHook = unsafe extern "C" fn(VALUE, *mut rb_trace_arg_t);
-type PageVisitor = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, *mut c_void) -> c_int;
 
 /// `RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG`, which saves the cost of a TracePoint.
 const RAW_HOOK_FLAGS: u32 = 0x01 | 0x04;
 
 pub const HOOKS_RUN_IN_ALL_RACTORS: bool = rb_sys::RUBY_API_VERSION_MAJOR >= 4;
 
+/// An origin is told by this many frames. That reaches from the depths of ActiveRecord to the app's line.
+const FRAMES_IN_AN_ORIGIN: usize = 48;
+/// The size of `rb_control_frame_t`, whose first word is its program counter and whose third is its code.
+const FRAME_WORDS: usize = if cfg!(ruby_gte_3_3) { 7 } else { 8 };
+
+#[cfg(ruby_lt_3_2)]
 unsafe extern "C" {
-    // What the objspace library is built on.
-    fn rb_obj_memsize_of(object: VALUE) -> usize;
-    fn rb_objspace_each_objects(visit: PageVisitor, data: *mut c_void);
-    #[cfg(ruby_lt_3_2)]
     static ruby_single_main_ractor: *const c_void;
 }
 
 pub trait Observer {
     fn allocated(ruby: &Ruby, object: NewObject);
-    /// Inside a collection.
-    fn freed(address: usize);
+}
+
+/// How `rb_trace_arg_t` begins.
+#[repr(C)]
+struct Event {
+    kind: rb_sys::rb_event_flag_t,
+    context: *const Context,
+}
+
+/// How `rb_execution_context_t` begins. Frames grow down from the end of the stack.
+#[repr(C)]
+struct Context {
+    stack: *const usize,
+    stack_words: usize,
+    frame: *const usize,
 }
 
 #[derive(Clone, Copy)]
-pub struct NewObject(VALUE);
+pub struct NewObject(VALUE, *const Context);
 
 impl NewObject {
     pub fn address(self) -> usize {
@@ -56,6 +71,26 @@ impl NewObject {
         }
     }
 
+    /// Of its class, the depth of the stack, and the places that its innermost frames have reached. No frame is named
+    /// or followed, so it costs about a cycle for each.
+    #[inline]
+    pub fn hash_of_origin(self, salt: u64) -> u64 {
+        const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+        // SAFETY: it is the running fiber's context, and the words are checked to be within that fiber's stack.
+        let words = unsafe {
+            let Context { stack, stack_words, frame } = *self.1;
+            let end = stack.wrapping_add(stack_words);
+            let has_frames = !stack.is_null() && (stack..end).contains(&frame);
+            if has_frames { std::slice::from_raw_parts(frame, end.offset_from_unsigned(frame)) } else { &[] }
+        };
+        let frames = words.chunks_exact(FRAME_WORDS).take(FRAMES_IN_AN_ORIGIN);
+        let places = frames.fold(0, |hash: u64, frame| hash.rotate_left(11).wrapping_add(frame[0] as u64));
+        // A program counter may be reused once its code has been collected.
+        let code = words.get(2).copied().unwrap_or(0);
+        let parts = [places, code as u64, self.class().address() as u64, words.len() as u64];
+        parts.into_iter().fold(salt, |hash, part| (hash.rotate_left(29) ^ part).wrapping_mul(MIX))
+    }
+
     #[inline]
     pub fn is_ractor(self) -> bool {
         // SAFETY: as above, and comparing two classes allocates nothing.
@@ -68,36 +103,23 @@ impl NewObject {
 }
 
 unsafe extern "C" fn on_new<O: Observer>(_: VALUE, event: *mut rb_trace_arg_t) {
-    // SAFETY: this event has an object.
-    let object = NewObject(unsafe { rb_sys::rb_tracearg_object(event) });
+    // SAFETY: this event has an object, and has begun as `Event` does since Ruby 2.5.
+    let object = unsafe { NewObject(rb_sys::rb_tracearg_object(event), (*event.cast::<Event>()).context) };
     contain_panic(|| O::allocated(&ruby_in_callback(), object));
 }
 
-unsafe extern "C" fn on_free<O: Observer>(_: VALUE, event: *mut rb_trace_arg_t) {
-    // SAFETY: this event has an object.
-    let address = unsafe { rb_sys::rb_tracearg_object(event) } as usize;
-    contain_panic(|| O::freed(address));
-}
-
-fn set_hook(hook: RawHook, event: rb_sys::rb_event_flag_t, wanted: bool) {
+/// Adding the hook may collect garbage. Removing it does not, and is safe within it.
+pub fn watch_allocations<O: Observer>(_gvl: &Ruby, wanted: bool) {
     // SAFETY: with these flags Ruby casts the callback back to its own type. It lives as long as the process.
     unsafe {
-        let hook = std::mem::transmute::<RawHook, rb_sys::rb_event_hook_func_t>(hook);
+        let hook = std::mem::transmute::<RawHook, rb_sys::rb_event_hook_func_t>(on_new::<O>);
         if wanted {
-            rb_sys::rb_add_event_hook2(hook, event, rb_sys::Qnil as VALUE, std::mem::transmute_copy(&RAW_HOOK_FLAGS));
+            let (event, flags) = (rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ, std::mem::transmute_copy(&RAW_HOOK_FLAGS));
+            rb_sys::rb_add_event_hook2(hook, event, rb_sys::Qnil as VALUE, flags);
         } else {
             rb_sys::rb_remove_event_hook(hook);
         }
     }
-}
-
-/// Adding a hook may collect garbage. Removing one does not, and is safe within it.
-pub fn watch_allocations<O: Observer>(_gvl: &Ruby, wanted: bool) {
-    set_hook(on_new::<O>, rb_sys::RUBY_INTERNAL_EVENT_NEWOBJ, wanted);
-}
-
-pub fn watch_frees<O: Observer>(_gvl: &Ruby, wanted: bool) {
-    set_hook(on_free::<O>, rb_sys::RUBY_INTERNAL_EVENT_FREEOBJ, wanted);
 }
 
 fn patch_release() -> i32 {
@@ -106,7 +128,7 @@ fn patch_release() -> i32 {
     version.to_str().ok().and_then(|version| version.rsplit('.').next()?.parse().ok()).unwrap_or(0)
 }
 
-/// Whether a Ractor crashes this Ruby while either hook is on.
+/// Whether a Ractor crashes this Ruby while the hook is on.
 pub fn hooks_crash_ractors() -> bool {
     cfg!(ruby_lt_3_2) && patch_release() < 4
 }
@@ -121,7 +143,7 @@ pub fn ractors_forbid_hooks() -> bool {
     false
 }
 
-/// Why the hooks must not be used in this process.
+/// Why the hook must not be used in this process.
 pub fn obstacle() -> Option<&'static str> {
     if cfg!(all(ruby_gte_3_2, ruby_lt_3_3)) && patch_release() < 3 {
         Some("Ruby's allocation hook can crash Ruby 3.2.0 to 3.2.2; upgrade to 3.2.3 or newer")
@@ -191,48 +213,4 @@ impl AllocationWalker {
         };
         super::walk::Frames { objects: &self.objects[..depth], lines: &self.lines[..depth] }
     }
-}
-
-/// Where the heap's slots are. Valid until Ruby next allocates or collects.
-pub struct HeapMap {
-    /// Sorted, each with the size of its slots.
-    pages: Vec<(Range<usize>, usize)>,
-}
-
-impl HeapMap {
-    /// Finishes any collection that is under way, so that no slot holds an object that is known to be garbage.
-    pub fn read(_gvl: &Ruby) -> Self {
-        unsafe extern "C" fn visit(start: *mut c_void, end: *mut c_void, stride: usize, map: *mut c_void) -> c_int {
-            // SAFETY: `read` passes its map, and waits.
-            unsafe { &mut *map.cast::<HeapMap>() }.pages.push((start as usize..end as usize, stride));
-            0
-        }
-        let mut map = Self { pages: Vec::new() };
-        // SAFETY: `visit` has the signature that Ruby expects.
-        unsafe { rb_objspace_each_objects(visit, (&raw mut map).cast()) };
-        map.pages.sort_unstable_by_key(|(slots, _)| slots.start);
-        map
-    }
-
-    /// As `ObjectSpace.memsize_of` gives it. `None` if no object is there.
-    pub fn size_of(&self, address: usize) -> Option<usize> {
-        use ruby_value_type::{RUBY_T_MOVED, RUBY_T_NONE, RUBY_T_ZOMBIE};
-        let (slots, stride) = self.pages.get(self.pages.partition_point(|(slots, _)| slots.end <= address))?;
-        if address < slots.start || !(address - slots.start).is_multiple_of(*stride) {
-            return None;
-        }
-        // SAFETY: it is a slot of the heap, and is measured only if it holds an object.
-        unsafe {
-            let is_empty =
-                matches!(rb_sys::RB_BUILTIN_TYPE(address as VALUE), RUBY_T_NONE | RUBY_T_ZOMBIE | RUBY_T_MOVED);
-            (!is_empty).then(|| rb_obj_memsize_of(address as VALUE))
-        }
-    }
-}
-
-/// Whether reading at `address` is safe: a free that went unreported may have left it in a page that is gone.
-pub(super) fn is_mapped(address: usize) -> bool {
-    let page = address & !(stackprof_linux::sys::process::page_bytes() - 1);
-    // SAFETY: the call does not touch the memory.
-    unsafe { libc::mincore(page as *mut c_void, 1, &mut 0) == 0 }
 }

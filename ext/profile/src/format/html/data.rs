@@ -7,7 +7,7 @@ use super::column::{column, steps};
 use crate::findings::{self, Finding, Query, findings_to_lead_with};
 use crate::footprint::{RECORD_BYTES, function_bytes, header_bytes, labels_bytes, text_bytes};
 use crate::model::{Function, Origin, Profile, Sample, SampleKey, State, short_path};
-use crate::reading::Idleness;
+use crate::reading::{Idleness, memory_in_words};
 use crate::source::SourceFile;
 use crate::task;
 use crate::transform::{Lane, lanes};
@@ -37,6 +37,7 @@ pub fn of(page: &Page<'_>) -> Value {
         "overheadNs": stats.overhead_ns,
         "lost": Value::from_iter(stats.lost.iter().map(|loss| json!(loss))),
         "notes": stats.notes,
+        "memory": memory_in_words(profile),
         "metadata": Value::from_iter(profile.metadata.iter().map(|entry| json!(entry))),
         "findings": findings(page),
         "queries": queries(page),

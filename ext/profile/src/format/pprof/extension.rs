@@ -5,6 +5,7 @@ use prost::encoding::{decode_varint, encode_varint};
 
 use super::messages::Label;
 use crate::format::ReadError;
+use crate::model::{ProcessMemory, Requests};
 
 /// Raised only for a change that an older reader would get wrong. A new field that it can skip is not one.
 pub const VERSION: u32 = 1;
@@ -42,6 +43,16 @@ pub struct Extension {
     pub event_formats: Vec<EventFormat>,
     #[prost(uint64, optional, tag = "13")]
     pub preempted_ns: Option<u64>,
+    #[prost(message, optional, tag = "14")]
+    pub process_memory: Option<ProcessMemory>,
+    #[prost(message, optional, tag = "15")]
+    pub requests: Option<Endpoints>,
+}
+
+#[derive(Message)]
+pub struct Endpoints {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub by_name: std::collections::BTreeMap<String, Requests>,
 }
 
 #[derive(Message)]

@@ -150,7 +150,10 @@ impl Reader {
         self.profile.window.start_monotonic_ns = start_monotonic_ns;
         self.profile.window.duration_ns.get_or_insert(0);
         self.profile.pid = extension.pid;
-        self.profile.stats = Stats { requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes };
+        let (process_memory, requests) =
+            (extension.process_memory, extension.requests.map(|endpoints| endpoints.by_name));
+        self.profile.stats =
+            Stats { requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes, process_memory, requests };
         self.profile.metadata = match json::parse(&extension.metadata_json).map_err(corrupt)? {
             serde_json::Value::Object(metadata) => metadata,
             _ => return Err(corrupt("its metadata is not a JSON object")),

@@ -124,6 +124,8 @@ fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> 
         reached_hz: profile.stats.reached_hz,
         overhead_ns: profile.stats.overhead_ns,
         preempted_ns: profile.stats.preempted_ns,
+        process_memory: profile.stats.process_memory,
+        requests: profile.stats.requests.clone().map(|by_name| extension::Endpoints { by_name }),
         lost: profile.stats.lost.clone(),
         notes: profile.stats.notes.clone(),
         metadata_json: serde_json::Value::from(profile.metadata.clone()).to_string(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::document::{Cell, Column, Document, Tone};
-use super::{Report, Scale, named_columns};
+use super::{Report, Scale, name_and_place, named_columns};
 use crate::footprint::RECORD_BYTES;
 use crate::model::{Function, FunctionId};
 use crate::source::SourceFile;
@@ -33,13 +33,13 @@ fn describe(report: &Report<'_>, out: &mut Document, scale: &Scale<'_>, row: &To
     let figures = [scale.cell(row.self_value), scale.cell(row.total_value)];
     out.table(
         &[[scale.column("Self"), scale.column("Total")], named_columns("Function")].concat(),
-        &[[figures, report.name_and_place(row.function, row.function.line)].concat()],
+        &[[figures, name_and_place(row.function, row.function.line, report.base_folder)].concat()],
     );
     lines(report, out, scale, row.function, &around);
     for (heading, neighbors) in [("Callers", &around.callers), ("Callees", &around.callees)] {
         let rows = neighbors.iter().take(report.limit).map(|&(id, value)| {
             let function = &functions[id as usize];
-            [&[scale.cell(value)][..], &report.name_and_place(function, function.line)].concat()
+            [&[scale.cell(value)][..], &name_and_place(function, function.line, report.base_folder)].concat()
         });
         out.table(&[&[scale.column("Total")][..], &named_columns(heading)].concat(), &rows.collect::<Vec<_>>());
     }

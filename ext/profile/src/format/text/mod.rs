@@ -1,18 +1,20 @@
 //! The report, for a terminal or a ticket: findings, totals by state, the top functions, then what was lost.
 
 mod document;
+mod endpoints;
 mod groups;
 mod method;
 
 use crate::findings::findings_to_lead_with;
 use crate::footprint::{function_bytes, text_bytes};
 use crate::model::{Function, Metric, Origin, Profile, Sides, State, short_path};
-use crate::reading::Idleness;
+use crate::reading::{Idleness, memory_in_words};
 use crate::task;
 use crate::transform::{app_lines, top};
 use crate::wording::{amount, duration, percent, plural};
 pub use document::Style;
 use document::{Cell, Column, Document, Tone};
+pub use endpoints::Comparison;
 pub use groups::Groups;
 
 const MOST_APP_LINES: usize = 5;
@@ -34,7 +36,8 @@ pub struct Report<'a> {
 
 pub fn write(whole: &Report<'_>) -> String {
     task::limit_by_input(whole.profile.heap_bytes());
-    let is_leaving_out = !whole.with_idle && whole.methods.is_empty();
+    let is_leaving_out =
+        !whole.with_idle && whole.methods.is_empty() && !whole.profile.metrics[whole.metric].is_level();
     let idleness = is_leaving_out.then(|| Idleness::to_leave_out(whole.profile)).flatten();
     let working = idleness.map(|idleness| idleness.leave_out(whole.profile));
     let report = &Report { profile: working.as_ref().unwrap_or(whole.profile), ..*whole };
@@ -47,13 +50,12 @@ pub fn write(whole: &Report<'_>) -> String {
     }
     if report.methods.is_empty() {
         whole.findings(&mut out);
-        report.states(&mut out, &scale);
-        if let Some(groups) = report.groups {
-            groups::describe(report, groups, &mut out, &scale);
+        if scale.metric.is_level() {
+            memory_in_words(whole.profile).into_iter().for_each(|words| out.paragraph(&[Cell::words(words)]));
         } else {
-            report.functions(&mut out, &scale);
-            report.lines_of_the_app(&mut out, &scale);
+            report.states(&mut out, &scale);
         }
+        report.tables(&mut out, &scale);
     } else {
         method::describe_all(report, &mut out, &scale);
     }
@@ -178,6 +180,22 @@ impl Report<'_> {
         out.table(&columns.collect::<Vec<_>>(), &seen.map(row).collect::<Vec<_>>());
     }
 
+    /// Where gems run, the top functions are theirs, and say little about what to change. In a heap they are Ruby's.
+    fn tables(&self, out: &mut Document, scale: &Scale<'_>) {
+        let is_gems = |function: &Function| matches!(function.origin(), Origin::Gem(name) if name != "stackprof_rs");
+        if let Some(groups) = self.groups {
+            groups::describe(self, groups, out, scale);
+        } else if scale.metric.is_level() {
+            self.lines_of_the_app(out, scale, "Lines in the app that made it");
+            self.functions(out, scale);
+        } else {
+            self.functions(out, scale);
+            if self.profile.stacks.functions().iter().any(is_gems) {
+                self.lines_of_the_app(out, scale, "Hottest lines in the app");
+            }
+        }
+    }
+
     fn functions(&self, out: &mut Document, scale: &Scale<'_>) {
         let rows = top(self.profile, self.metric, self.limit);
         if rows.is_empty() && self.limit > 0 {
@@ -185,32 +203,20 @@ impl Report<'_> {
         }
         let rows = rows.iter().map(|row| {
             let figures = [scale.cell(row.self_value), scale.cell(row.total_value)];
-            [figures, self.name_and_place(row.function, row.function.line)].concat()
+            [figures, name_and_place(row.function, row.function.line, self.base_folder)].concat()
         });
         let columns = [[scale.column("Self"), scale.column("Total")], named_columns("Function")].concat();
         out.table(&columns, &rows.collect::<Vec<_>>());
     }
 
-    /// Where gems run, the top functions are theirs, and say little about what to change.
-    fn lines_of_the_app(&self, out: &mut Document, scale: &Scale<'_>) {
-        let functions = self.profile.stacks.functions();
-        if functions.iter().any(|function| matches!(function.origin(), Origin::Gem(name) if name != "stackprof_rs")) {
-            let lines = app_lines(self.profile, self.metric).into_iter().take(self.limit.min(MOST_APP_LINES));
-            let rows = lines.map(|(frame, value)| {
-                [&[scale.cell(value)][..], &self.name_and_place(&functions[frame.function as usize], frame.line)]
-                    .concat()
-            });
-            let columns = [&[Column::Right("With libraries".into())][..], &named_columns("Hottest lines in the app")];
-            out.table(&columns.concat(), &rows.collect::<Vec<_>>());
-        }
-    }
-
-    fn name_and_place(&self, function: &Function, line: Option<u32>) -> [Cell; 2] {
-        task::claim(2 * function_bytes(function));
-        let file = function.file.as_deref().map(|file| short_path(file, self.base_folder));
-        let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
-        let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
-        [Cell(function.caption().into(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
+    fn lines_of_the_app(&self, out: &mut Document, scale: &Scale<'_>, heading: &str) {
+        let lines = app_lines(self.profile, self.metric).into_iter().take(self.limit.min(MOST_APP_LINES));
+        let rows = lines.map(|(frame, value)| {
+            let function = &self.profile.stacks.functions()[frame.function as usize];
+            [&[scale.cell(value)][..], &name_and_place(function, frame.line, self.base_folder)].concat()
+        });
+        let columns = [&[Column::Right("With libraries".into())][..], &named_columns(heading)];
+        out.table(&columns.concat(), &rows.collect::<Vec<_>>());
     }
 
     fn idle_note(&self, out: &mut Document, working: &Profile) {
@@ -232,6 +238,14 @@ impl Report<'_> {
         }
         stats.notes.iter().for_each(|note| out.paragraph(&[Cell::words(format!("Note: {note}"))]));
     }
+}
+
+fn name_and_place(function: &Function, line: Option<u32>, base_folder: Option<&str>) -> [Cell; 2] {
+    task::claim(2 * function_bytes(function));
+    let file = function.file.as_deref().map(|file| short_path(file, base_folder));
+    let place = file.map(|file| line.map_or(file.into(), |line| format!("{file}:{line}")));
+    let tone = if function.origin() == Origin::App { Tone::Strong } else { Tone::Code };
+    [Cell(function.caption().into(), tone), Cell(place.unwrap_or_default(), Tone::Faint)]
 }
 
 /// For the cells of `name_and_place`.

@@ -91,6 +91,10 @@ pub static KERNEL_TICK_NS: Word = Word::new();
 pub static REQUEST_SAMPLES: Word = Word::new();
 /// Time spent taking and storing samples, ever.
 pub static OVERHEAD_NS: Word = Word::new();
+/// How often a recording has begun to follow the heap.
+pub static HEAP_STARTS: Word = Word::new();
+/// What the sites of all objects take, while a heap is followed.
+pub static SITE_MAP_BYTES: Word = Word::new();
 
 /// The objects that are being made are the profiler's own.
 pub static UNOBSERVED: Flag = Flag::new();

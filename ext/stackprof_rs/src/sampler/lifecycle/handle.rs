@@ -221,6 +221,9 @@ impl Handle {
         let mut sampler = self.lock_at_boundary(ruby);
         sampler.with_clocks(self.id, Recording::start_afresh);
         drop(naming::settle_billed(ruby, sampler));
+        if self.follows_heap(ruby) {
+            memory::start_over(ruby);
+        }
     }
 
     /// With the bytes that the open window holds.

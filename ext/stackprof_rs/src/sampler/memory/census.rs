@@ -1,13 +1,17 @@
 //! Measures the objects that a recording follows.
 
 use magnus::Ruby;
+use stackprof_profile::model::ProcessMemory;
+use stackprof_profile::recorder::{Census, LiveObjects, Survey};
 
+use super::sites::{self, Sites};
 use super::switching;
+use crate::platform;
 use crate::sampler::capture::flags::unobserved;
 use crate::sampler::recordings::Phase;
 use crate::sampler::state::{self, naming};
 use crate::vm::gc;
-use crate::vm::objects::HeapMap;
+use crate::vm::heap::HeapMap;
 
 /// The live objects are those that the last collection left.
 pub fn take_census(ruby: &Ruby, id: u64) {
@@ -22,10 +26,23 @@ pub fn take_census(ruby: &Ruby, id: u64) {
     live.settle(raw);
     // Measuring runs the code of other extensions, so it is done without the lock.
     drop(sampler);
-    let census = unobserved(|| live.census(gc::count(), |address| map.size_of(address)));
+    let census = unobserved(|| sites::with(ruby, |sites| measure(&map, sites, &mut live)));
     if let Some(recording) = state::lock().recordings().get_mut(id) {
         recording.ledger().give_back(live, census);
     }
+}
+
+fn measure(heap: &HeapMap, sites: &mut Sites, live: &mut LiveObjects) -> Census {
+    let (mut survey, collections) = (Survey::default(), gc::count());
+    heap.each_object(|address, bytes| survey.add(sites.map.get(address, collections), bytes));
+    let mut census = live.census(&survey, collections, |address| {
+        Some((heap.size_of(address)?, sites.map.get(address, collections).map(|(site, _)| site)))
+    });
+    census.process_memory = Some(ProcessMemory { rss: platform::resident_bytes(), heap: survey.heap_bytes });
+    if live.forget_empty_sites(&survey) {
+        sites.forget_counts();
+    }
+    census
 }
 
 /// Follows the objects of a recording that has stopped no longer.

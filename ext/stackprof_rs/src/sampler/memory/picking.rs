@@ -4,8 +4,10 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use magnus::Ruby;
 use stackprof_profile::model::SampleKey;
+use stackprof_profile::recorder::Sampled;
 
-use super::{followed, windows};
+use super::sites::{self, Wish};
+use super::windows;
 use crate::platform::clock;
 use crate::sampler::capture::SlotId;
 use crate::sampler::capture::flags::{FORKED_FROM, UNOBSERVED, Word};
@@ -17,8 +19,6 @@ use crate::vm::stack::{self, Room};
 
 /// About this many frames are walked in a second, however fast the program allocates.
 const FRAMES_A_SECOND: u64 = 1 << 16;
-/// Few samples outlive a collection, so a heap profile takes more.
-const HEAP_FACTOR: u64 = 4;
 /// What a sample costs besides its walk, in frames.
 const FIXED_COST: u64 = 16;
 const HALF_LIFE_NS: u64 = 1_000_000_000;
@@ -42,6 +42,8 @@ pub struct Picker {
     wanted: Wanted,
     /// What `TO_SKIP` began at.
     skipped: u64,
+    /// The mean of `skipped`.
+    mean_skipped: u64,
     /// Objects seen lately: the count halves each second.
     lately: u64,
     halved_at: u64,
@@ -56,13 +58,16 @@ pub struct Picker {
 /// Returns whether it is time to look at what the hook costs.
 #[inline]
 pub fn offer(ruby: &Ruby, object: NewObject) -> bool {
-    match TO_SKIP.get() {
-        _ if UNOBSERVED.get() => {}
-        0 if stack::has(ruby, Room::ForHook) => return sample(ruby, object),
-        0 => {}
-        left => TO_SKIP.set(left - 1),
+    let wish = sites::note(ruby, object, !UNOBSERVED.get());
+    let is_picked = TO_SKIP.get() == 0;
+    if UNOBSERVED.get() {
+        return false;
+    } else if !is_picked {
+        TO_SKIP.set(TO_SKIP.get() - 1);
     }
-    false
+    (is_picked || matches!(wish, Wish::Sample(..)))
+        && stack::has(ruby, Room::ForHook)
+        && sample(ruby, object, is_picked, wish)
 }
 
 impl Picker {
@@ -73,7 +78,7 @@ impl Picker {
     /// A recording that has just begun may be a short one, so it starts with every object.
     pub fn configure(&mut self, wanted: Wanted, walker: Option<AllocationWalker>, is_reviewed: bool) {
         self.is_reviewed = is_reviewed;
-        (self.wanted, self.lately, self.halved_at) = (wanted, 0, clock::monotonic());
+        (self.wanted, self.lately, self.mean_skipped, self.halved_at) = (wanted, 0, 0, clock::monotonic());
         self.walker = self.walker.take().or(walker);
         self.skip_none();
     }
@@ -102,9 +107,8 @@ impl Picker {
         let halvings = now.saturating_sub(self.halved_at) / HALF_LIFE_NS;
         self.halved_at += halvings * HALF_LIFE_NS;
         self.lately = (self.lately + weight) >> halvings.min(63);
-        let budget = FRAMES_A_SECOND * if self.wanted.heap { HEAP_FACTOR } else { 1 };
-        let mean = (self.lately * (depth as u64 + FIXED_COST) / budget).min(1 << 24);
-        self.skipped = self.random.get_or_insert_with(|| fastrand::Rng::with_seed(now)).u64(..=2 * mean);
+        self.mean_skipped = (self.lately * (depth as u64 + FIXED_COST) / FRAMES_A_SECOND).min(1 << 24);
+        self.skipped = self.random.get_or_insert_with(|| fastrand::Rng::with_seed(now)).u64(..=2 * self.mean_skipped);
         TO_SKIP.set(self.skipped);
     }
 
@@ -119,7 +123,7 @@ impl Picker {
 }
 
 #[inline(never)]
-fn sample(ruby: &Ruby, object: NewObject) -> bool {
+fn sample(ruby: &Ruby, object: NewObject, is_picked: bool, wish: Wish) -> bool {
     let began = windows::is_open().then(clock::monotonic);
     if FORKED_FROM.get() != 0 {
         return false;
@@ -127,7 +131,12 @@ fn sample(ruby: &Ruby, object: NewObject) -> bool {
     let mut sampler = state::lock();
     let mut picker = picker(&sampler);
     let (raw, recordings) = sampler.raw();
-    let (weight, mut depth, mut is_followed) = (picker.skipped + 1, 0, false);
+    let (weight, mut depth) = (picker.skipped + 1, 0);
+    let for_heap = match wish {
+        Wish::Nothing => None,
+        Wish::IfPicked(site) => Some((site, weight as u32)),
+        Wish::Sample(site, weight) => Some((site, weight)),
+    };
     if let Some((slot, walker)) = SlotId::own().zip(picker.walker.as_mut()) {
         let frames = walker.walk(ruby);
         depth = frames.objects.len();
@@ -135,19 +144,19 @@ fn sample(ruby: &Ruby, object: NewObject) -> bool {
         for recording in recordings.all().filter(|recording| recording.options().memory.anything()) {
             let Some(thread) = recording.row_of(slot.tid()) else { continue };
             let key = SampleKey { stack, thread, labels, state: None };
-            if recording.options().memory.allocations != Counting::Off {
+            if is_picked && recording.options().memory.allocations != Counting::Off {
                 recording.recorder().allocations().add(key, weight, began.is_some());
             }
-            if let Some(live) = recording.ledger().live() {
-                is_followed |= live.add(object.address(), key, weight as u32, gc::count());
+            if let Some((live, (site, weight))) = recording.ledger().live().zip(for_heap) {
+                live.add(Sampled { address: object.address(), site, weight, collections: gc::count() }, key);
             }
         }
-    } else if began.is_none() {
+    } else if is_picked && began.is_none() {
         // A thread that is starting, or that cannot be sampled.
         let counting = recordings.all().filter(|recording| recording.counts_all_allocations());
         counting.for_each(|recording| recording.recorder().allocations().unsampled += weight);
     }
-    let is_estimate = picker.wanted.allocations != Counting::Exact;
+    let is_estimate = is_picked && picker.wanted.allocations != Counting::Exact;
     if is_estimate {
         picker.plan_next(weight, depth);
     }
@@ -155,8 +164,9 @@ fn sample(ruby: &Ruby, object: NewObject) -> bool {
         picker.provisional += weight;
         windows::extend(clock::monotonic() - began);
     }
-    if is_followed {
-        followed::begin(recordings, object.address());
-    }
+    sites::with(ruby, |sites| {
+        sites.map.mark_as_sample(object.address());
+        sites.note_sample(if is_picked { 0 } else { depth as u64 + FIXED_COST }, picker.mean_skipped + 1);
+    });
     is_estimate && picker.is_review_due(weight)
 }

@@ -1,4 +1,4 @@
-//! When the hooks are on, and keeping the samples true to Ruby's own count.
+//! When the allocation hook is on, and keeping the samples true to Ruby's own count.
 //!
 //! The allocation hook costs by the object. So it stays on while the program allocates slowly, and is on only in
 //! windows while it allocates fast. Each run of windows is scaled to the objects that Ruby counted meanwhile.
@@ -8,10 +8,10 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use magnus::Ruby;
 
 use super::picking::{self, picker};
-use super::{followed, windows};
+use super::{sites, windows};
 use crate::platform::clock;
 use crate::sampler::capture::flags::{FORKED_FROM, Flag, Word};
-use crate::sampler::recordings::{Counting, Phase, Wanted, notes};
+use crate::sampler::recordings::{Counting, Phase, Threads, Wanted, notes};
 use crate::sampler::state::{self, Sampler};
 use crate::vm::objects::{self, AllocationWalker, NewObject, Observer};
 use crate::vm::{self, postponed};
@@ -36,7 +36,6 @@ const CREDIT_AFTER_BURST: i64 = 5_000_000;
 const TOLERATED_UNSEEN: u64 = 1_000;
 
 static ALLOCATION_HOOK: Flag = Flag::new();
-static FREE_HOOK: Flag = Flag::new();
 /// Some recording wants memory, or did until a moment ago.
 static IN_USE: Flag = Flag::new();
 static MADE_RACTOR: Flag = Flag::new();
@@ -102,11 +101,6 @@ impl Observer for Hooks {
             ask_for_review();
         }
     }
-
-    #[inline]
-    fn freed(address: usize) {
-        followed::forget(address);
-    }
 }
 
 fn set_allocation_hook(ruby: &Ruby, wanted: bool) {
@@ -116,14 +110,7 @@ fn set_allocation_hook(ruby: &Ruby, wanted: bool) {
     }
 }
 
-fn set_free_hook(ruby: &Ruby, wanted: bool) {
-    if FREE_HOOK.get() != wanted && !(wanted && objects::ractors_forbid_hooks()) {
-        FREE_HOOK.set(wanted);
-        objects::watch_frees::<Hooks>(ruby, wanted);
-    }
-}
-
-/// From the allocation hook. A Ractor is seen here before it runs, which is in time to take the hooks out of its way.
+/// From the allocation hook. A Ractor is seen here before it runs, which is in time to take the hook out of its way.
 #[inline]
 fn admits(ruby: &Ruby, object: NewObject) -> bool {
     if objects::HOOKS_RUN_IN_ALL_RACTORS && !vm::thread::is_in_claimed_ractor(ruby) {
@@ -131,8 +118,7 @@ fn admits(ruby: &Ruby, object: NewObject) -> bool {
     }
     SEEN.set(SEEN.get() + 1);
     if object.is_ractor() {
-        vm::stack::on_spare(|| abandon_heaps(&mut state::lock(), notes::HEAP_ENDED_BY_RACTOR));
-        set_free_hook(ruby, false);
+        vm::stack::on_spare(|| state::lock().recordings().abandon_heaps(notes::HEAP_ENDED_BY_RACTOR));
         if objects::hooks_crash_ractors() {
             set_allocation_hook(ruby, false);
         }
@@ -170,8 +156,12 @@ fn wanted_now(sampler: &mut Sampler) -> Wanted {
     Wanted { allocations, heap: recordings.live_objects().next().is_some() }
 }
 
-fn abandon_heaps(sampler: &mut Sampler, note: &'static str) {
-    sampler.recordings().all().for_each(|recording| recording.ledger().abandon(note));
+/// The memory that the map of sites may take, and whether a recording wants one thread's heap alone.
+fn terms_for_sites(sampler: &mut Sampler) -> (usize, bool) {
+    let heaps = sampler.recordings().active().map(|recording| recording.options()).filter(|it| it.memory.heap);
+    heaps.fold((0, false), |(bytes, by_thread), options| {
+        (bytes.max(options.max_memory / 4), by_thread || options.threads != Threads::All)
+    })
 }
 
 impl Switch {
@@ -184,7 +174,7 @@ impl Switch {
         let is_whole = self.mode != Mode::StayingOn || unseen <= TOLERATED_UNSEEN;
         self.windows_in_run = 0;
         if !is_whole {
-            abandon_heaps(sampler, notes::HEAP_ENDED_BY_SILENCE);
+            sampler.recordings().abandon_heaps(notes::HEAP_ENDED_BY_SILENCE);
         }
         let is_forbidden = objects::ractors_forbid_hooks();
         let unsampled = match self.mode {
@@ -251,7 +241,7 @@ pub fn reconfigure(ruby: &Ruby) {
     }
 }
 
-/// Turns on the hooks that are wanted, with fresh credit: a recording that begins now may be a short one.
+/// Turns the hook on if it is wanted, with fresh credit: a recording that begins now may be a short one.
 pub fn start_over(ruby: &Ruby) {
     let (wanted, needs_walker, has_early_yjit) = {
         let mut sampler = state::lock();
@@ -269,7 +259,12 @@ pub fn start_over(ruby: &Ruby) {
         windows::calibrate(ruby, set_allocation_hook);
     }
     let walker = (needs_walker && wanted.anything()).then(AllocationWalker::new);
-    set_free_hook(ruby, wanted.heap);
+    let (max_memory, is_by_thread) = terms_for_sites(&mut state::lock());
+    if wanted.heap {
+        sites::start(ruby, max_memory, is_by_thread);
+    } else {
+        sites::stop(ruby);
+    }
     set_allocation_hook(ruby, wanted.anything());
     windows::set_period(0);
     IN_USE.set(wanted.anything());

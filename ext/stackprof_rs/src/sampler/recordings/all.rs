@@ -49,6 +49,10 @@ impl Recordings {
         self.all().filter_map(|recording| recording.ledger().live())
     }
 
+    pub fn abandon_heaps(&mut self, note: &'static str) {
+        self.all().for_each(|recording| recording.ledger().abandon(note));
+    }
+
     pub fn note(&mut self, note: &str) {
         self.active_mut().for_each(|recording| recording.recorder().note(note));
     }
@@ -86,7 +90,7 @@ impl Recordings {
         self.active().filter(|it| !it.is_watcher() && !it.is_roster()).map(Recording::period_ns).min()
     }
 
-    pub(super) fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage) {
-        self.active_mut().for_each(|recording| recording.bill_endpoint(tid, endpoint, usage));
+    pub(super) fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage, ended: Option<[u64; 2]>) {
+        self.active_mut().for_each(|recording| recording.bill_endpoint(tid, endpoint, usage, ended));
     }
 }

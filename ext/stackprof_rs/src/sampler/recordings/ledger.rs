@@ -4,10 +4,11 @@ use stackprof_profile::recorder::{Census, LiveObjects};
 
 use super::options::Options;
 use crate::platform::clock;
+use crate::sampler::capture::flags::{HEAP_STARTS, SITE_MAP_BYTES};
 
 #[derive(Default)]
 pub struct Ledger {
-    /// `None` while the recording is stopped, and once frees may have gone unreported.
+    /// `None` while the recording is stopped, and once objects may have gone unreported.
     live: Option<LiveObjects>,
     /// For the window that ends next.
     census: Option<Census>,
@@ -23,9 +24,10 @@ impl Clone for Ledger {
 }
 
 impl Ledger {
-    /// Half of the recording's memory goes to the heap.
+    /// Half of the recording's memory goes to the heap, and half of that to the map of sites.
     pub(super) fn new(options: &Options) -> Self {
-        let live = || LiveObjects::new(options.max_depth, options.max_memory / 2, clock::monotonic());
+        HEAP_STARTS.add(options.memory.heap.into());
+        let live = || LiveObjects::new(options.max_depth, options.max_memory / 4, clock::monotonic());
         Self { live: options.memory.heap.then(live), ..Self::default() }
     }
 
@@ -37,11 +39,11 @@ impl Ledger {
         self.live.take()
     }
 
-    pub fn give_back(&mut self, live: LiveObjects, census: Census) {
-        (self.live, self.census) = (Some(live), Some(census));
+    pub fn give_back(&mut self, live: LiveObjects, census: Option<Census>) {
+        (self.live, self.census) = (Some(live), census);
     }
 
-    /// Frees may go unreported from now on, so no address can be trusted.
+    /// Objects may go unreported from now on, so no address can be trusted.
     pub fn abandon(&mut self, note: &'static str) {
         if self.live.is_some() {
             *self = Self { note: Some(note), ..Self::default() };
@@ -53,6 +55,6 @@ impl Ledger {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.live.as_ref().map_or(0, LiveObjects::heap_bytes)
+        self.live.as_ref().map_or(0, |live| live.heap_bytes() + SITE_MAP_BYTES.get() as usize)
     }
 }

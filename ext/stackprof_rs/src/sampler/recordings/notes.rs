@@ -24,9 +24,11 @@ pub const ALLOCATIONS_UNSEEN: &str = "Ruby made objects that it did not report, 
 pub const ALLOCATIONS_ENDED: &str = "Allocations have no stacks from the first Ractor on, because Ractors crash this \
     Ruby while its allocation hook is on. Ruby 3.1.4 fixes that.";
 pub const HEAP_ENDED_BY_RACTOR: &str =
-    "The live heap is left out: the program made a Ractor, and Ruby does not report every free from then on.";
+    "The live heap is left out: the program made a Ractor, and Ruby does not report every object from then on.";
 pub const HEAP_ENDED_BY_SILENCE: &str =
     "The live heap is left out: Ruby stopped reporting objects for a while, as it does when it collects a Ractor.";
+pub const HEAP_ENDED_BY_COMPACTION: &str = "The live heap is left out: Ruby compacted it, and finding where its objects \
+    went takes the system call process_vm_readv, which was refused.";
 
 pub fn no_perf(error: &std::io::Error) -> String {
     let hz = 1_000_000_000 / KERNEL_TICK_NS.get();

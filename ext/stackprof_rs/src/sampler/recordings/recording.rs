@@ -385,10 +385,10 @@ impl Recording {
         }
     }
 
-    /// So much of the thread's time since the last call went to this endpoint.
-    pub fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage) {
+    /// So much of the thread's time since the last call went to this endpoint. `ended` is as for the recorder.
+    pub fn bill_endpoint(&mut self, tid: Tid, endpoint: &str, usage: &ThreadUsage, ended: Option<[u64; 2]>) {
         if let Some(row) = self.settings().by_endpoint.then(|| self.row_of(tid)).flatten() {
-            self.recorder.bill_endpoint(row, endpoint, usage);
+            self.recorder.bill_endpoint(row, endpoint, usage, ended);
         }
     }
 }

@@ -60,7 +60,7 @@ impl Scope {
         }
         let start = self.clocks.read(self.thread_sums(now));
         if matches!(terms.owner, Owner::Request(_)) {
-            self.bill_until(recordings, start);
+            self.bill_until(recordings, start, false);
         }
         let watcher = terms.watcher.and_then(|id| recordings.get(id));
         self.open.push(Call::new(terms, watcher, start));
@@ -78,7 +78,7 @@ impl Scope {
         let index = self.open.iter().position(|call| call.owner() == owner)?;
         let end = (measured && self.slot().is_some()).then(|| self.clocks.read(self.thread_sums(now)));
         if let Some(end) = end.filter(|_| owner == Owner::Request(self.timed_request())) {
-            self.bill_until(recordings, end);
+            self.bill_until(recordings, end, true);
         }
         let mut call = self.open.remove(index);
         let used = end.inspect(|&end| call.end(end)).map(|end| call.used(end));
@@ -102,16 +102,22 @@ impl Scope {
     /// Bills the open request for its time so far.
     pub(super) fn bill(&mut self, recordings: &mut Recordings, now: u64) {
         if self.timed_request() != 0 {
-            self.bill_until(recordings, self.clocks.read(self.thread_sums(now)));
+            self.bill_until(recordings, self.clocks.read(self.thread_sums(now)), false);
         }
     }
 
-    fn bill_until(&mut self, recordings: &mut Recordings, now: Reading) {
+    fn bill_until(&mut self, recordings: &mut Recordings, now: Reading, has_ended: bool) {
         let used = now.on_thread.since(std::mem::replace(&mut self.billed, now.on_thread));
         let slot = self.slot();
         let request = self.open.iter_mut().rfind(|call| call.request().is_some());
+        let whole = request.as_ref().filter(|_| has_ended).map(|call| call.used(now));
         if let Some((slot, endpoint)) = slot.zip(request.and_then(|call| call.endpoint().as_ref())) {
-            recordings.bill_endpoint(slot.tid(), endpoint, &call::usage_of(used));
+            recordings.bill_endpoint(
+                slot.tid(),
+                endpoint,
+                &call::usage_of(used),
+                whole.map(|it| [it.cpu_ns, it.wall_ns]),
+            );
         }
     }
 
