@@ -43,16 +43,33 @@ RSpec.describe "Profiler.continuous to Pyroscope", :any_ruby, :in_folder do
     RUBY
     memory = server.accepted(:alloc_objects).first
     expect([memory.metrics, memory.top.map(&:name)]).to match([[:alloc_objects], include("(new Array)")])
+    expect(server.uploads.map { server.period_type(_1) }.uniq).to eq([%w[cpu nanoseconds], %w[space bytes]])
   end
 
   it "splits a window that is past the limits, and loses nothing" do
     export
     window = parse(Array.new(17_000) { "main;#{"f" * 400}#{_1} 3\n" }.join).to_pprof
-    # Folded stacks have counts, so the metric is renamed.
-    window = Zlib.gzip(Zlib.gunzip(window).b.sub("\x07samples", "\x03cpu"))
+    # Folded stacks have counts and no time, so the metric is renamed, and pprof's field 9 is added.
+    window = Zlib.gzip(Zlib.gunzip(window).b.sub("\x07samples", "\x03cpu") + "\x48\x80\x80\x80\x80\x7f".b)
     allow(@exporter.instance_variable_get(:@recorder)).to receive(:serialize).and_return([Time.now, Time.now, window])
     expect(flush).to be(true)
     expect(server.accepted(:cpu).map { _1.total(:cpu) }).to have_attributes(sum: 51_000, size: be > 1)
+  end
+
+  it "gives the same window of different workers different times within it" do
+    window = Profiler::StackRecorder.new.then { |recorder| recorder.record { burn(0.3) }.then { recorder.serialize } }
+    export
+    allow(@exporter.instance_variable_get(:@recorder)).to receive(:serialize).and_return(window)
+    8.times { flush }
+    expect(server.accepted(:cpu).map(&:started_at)).to have_attributes(size: be >= 5).and all(be_between(*window[0, 2]))
+  end
+
+  it "tries again after a 422 that tells of an outage, but not of a bad profile" do
+    export
+    server.script.push(:outage, :invalid)
+    burn(0.05)
+    eventually { @exporter.flush(timeout: 0.05) }
+    expect(@exporter.stats).to include(retries: 1, dropped: 1, last_error: /422.*invalid_argument/)
   end
 
   it "tries again after 408, 429, 5xx and a reset, but not after a refusal, and logs no secret" do

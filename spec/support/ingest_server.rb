@@ -3,7 +3,7 @@
 require "socket"
 require "uri"
 
-# Pyroscope's /ingest on loopback, with its default limits. It decodes pprof by itself.
+# Pyroscope's /ingest on loopback, with the default limits and the replies that its source has. It decodes pprof by itself.
 class IngestServer
   Upload = Struct.new(:path, :query, :headers, :body, :status) do
     def profile = Profiler::Profile.read(StringIO.new(body))
@@ -11,8 +11,10 @@ class IngestServer
     def series = query["name"][/\{(.*)\}\z/, 1].split(",").to_h { |pair| pair.split("=", 2) }
   end
   NAME = %r{\A[\w./-]+\{([\w.]+=[^,\}]*,?)*\}\z}
+  BURST_BYTES = 2 << 20
+  REFUSALS = { outage: "unavailable: no segment writer is available", invalid: "invalid_argument: a limit" }.freeze
 
-  # What to do to the next requests in place of judging them: a status, :hang or :reset.
+  # What to do to the next requests in place of judging them: a status, :outage, :invalid, :hang or :reset.
   attr_reader :script, :uploads
 
   def initialize(tls: nil, port: 0)
@@ -28,7 +30,17 @@ class IngestServer
 
   def url(credentials = nil) = credentials ? @url.sub("//", "//#{credentials}@") : @url
 
-  def accepted(metric) = uploads.select { _1.status == 200 }.map(&:profile).select { _1.metrics.include?(metric) }
+  # Of the uploads with one name, metric and millisecond, only the first is kept.
+  def accepted(metric)
+    kept = uploads.select { _1.status == 200 }.map { [_1.query["name"], _1.profile] }
+    kept.uniq { |name, profile| [name, profile.metrics, profile.started_at.floor(3)] }
+        .map(&:last).select { _1.metrics.include?(metric) }
+  end
+
+  def period_type(upload)
+    profile = fields(Zlib.gunzip(upload.body).b)
+    fields(profile[11].first).values_at(1, 2).map { |(index)| profile[6][index] }
+  end
 
   def close
     @thread.kill.join
@@ -41,18 +53,29 @@ class IngestServer
   def serve(socket, tls)
     stream = tls ? OpenSSL::SSL::SSLSocket.new(socket, tls).accept : socket
     upload = receive(stream)
-    action = script.shift || (valid?(upload) ? 200 : 422)
+    action = script.shift || judge(upload)
     uploads << upload.tap { upload.status = action }
     return @hung << socket.dup if action == :hang
     return socket.setsockopt(Socket::Option.linger(true, 0)) if action == :reset
 
-    # As a careless proxy might.
-    reply = "you sent #{upload.headers.values_at("authorization", "x-token").join(" ")}"
-    stream.write("HTTP/1.1 #{action} X\r\nretry-after: 0\r\ncontent-length: #{reply.size}\r\n\r\n#{reply}")
+    stream.write(response(action, upload))
   rescue StandardError => e
     @error = e
   ensure
     socket.close
+  end
+
+  def judge(upload)
+    return 429 if Zlib.gunzip(upload.body).bytesize > BURST_BYTES
+
+    valid?(upload) ? 200 : :invalid
+  end
+
+  def response(action, upload)
+    # As a careless proxy might.
+    reply = "you sent #{upload.headers.values_at("authorization", "x-token").join(" ")}"
+    reply = %({"code":"unknown","message":"pushing IngestInput-pprof failed #{REFUSALS[action]}"}) if REFUSALS[action]
+    "HTTP/1.1 #{REFUSALS[action] ? 422 : action} X\r\nretry-after: 0\r\ncontent-length: #{reply.size}\r\n\r\n#{reply}"
   end
 
   def receive(stream)
@@ -64,7 +87,7 @@ class IngestServer
 
   def valid?(upload)
     bytes = Zlib.gunzip(upload.body).b
-    upload.query["format"] == "pprof" && NAME.match?(upload.query["name"]) && bytes.size <= 4 << 20 &&
+    upload.query["format"] == "pprof" && NAME.match?(upload.query["name"]) &&
       upload.query["until"].to_i > Time.now.to_i - 3600 && valid_profile?(fields(bytes), upload.series.keys)
   end
 

@@ -12,6 +12,9 @@ module StackprofRs
       # The server refuses what is over an hour old.
       OLDEST = 55 * 60
       TRY_AGAIN = [408, 429, *500..599].freeze
+      # A 422 is for a bad profile, but also for an outage behind the server's front. Only its text tells which.
+      OUTAGE = /unavailable|pushing IngestInput/
+      BAD_PROFILE = "invalid_argument"
       LONGEST_REPLY = 200
       MOST_LABELS = 16
       SET_BY_SERVER = %w[service_name pyroscope_spy].freeze
@@ -41,7 +44,7 @@ module StackprofRs
         response, reply = post(window, pprof)
         status = response.code.to_i
         return if status.between?(200, 299)
-        raise Error, "it answered #{status} #{without_secrets(reply)}".strip unless TRY_AGAIN.include?(status)
+        raise Error, "it answered #{status} #{without_secrets(reply)}".strip unless passing?(status, reply)
 
         raise Unavailable.new("it answered #{status}", Integer(response["retry-after"], 10, exception: false))
       end
@@ -51,6 +54,10 @@ module StackprofRs
       def inspect = "#<#{self.class} #{self}>"
 
       private
+
+      def passing?(status, reply)
+        status == 422 ? OUTAGE.match?(reply) && !reply.include?(BAD_PROFILE) : TRY_AGAIN.include?(status)
+      end
 
       def parse(text)
         url = URI.parse(text)

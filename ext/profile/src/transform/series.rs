@@ -8,8 +8,9 @@ use crate::{Interner, OrderedMap};
 
 const FAMILIES: [&[&str]; 3] = [&[Metric::CPU], &[Metric::WALL], &["alloc_objects", "inuse_objects", "inuse_space"]];
 const MOST_SAMPLES: usize = 16_000;
-/// The limit is 4 MiB, and a part ends with the sample that passes this.
-const MOST_BYTES: usize = 3 << 20;
+/// The server's rate limit never admits more than 2 MiB at once, and a part ends with the sample that passes this.
+const MOST_BYTES: usize = 3 << 19;
+const MILLISECOND_NS: i64 = 1_000_000;
 /// A series may have 30, of which the server adds up to 8.
 const MOST_LABELS: usize = 22;
 const LONGEST_NAME: usize = 1024;
@@ -24,7 +25,7 @@ const CLASS_LABEL: &str = "allocation_class";
 type Sums = OrderedMap<(StackId, usize), Vec<i64>>;
 
 /// `taken` has the names of the labels that the upload's address gives. Threads are added together.
-pub fn split_into_series(profile: &Profile, taken: &[String]) -> Vec<Profile> {
+pub fn split_into_series(profile: &Profile, taken: &[String], seed: u64) -> Vec<Profile> {
     let (mut series, mut parts) = (Series { taken, ..Series::default() }, Vec::new());
     for family in FAMILIES {
         let columns: Vec<_> = family.iter().filter_map(|name| profile.metric_index(name)).collect();
@@ -34,12 +35,24 @@ pub fn split_into_series(profile: &Profile, taken: &[String]) -> Vec<Profile> {
             let sums = sums.entry(key).or_insert_with(|| vec![0; columns.len()]);
             sums.iter_mut().zip(&columns).for_each(|(sum, &column)| *sum = sum.saturating_add(sample.values[column]));
         }
-        let mut rest = sums.into_iter().peekable();
+        let (mut rest, first) = (sums.into_iter().peekable(), parts.len());
         while rest.peek().is_some() {
             parts.push(next_part(profile, &columns, &series, &mut rest));
         }
+        spread_over_window(&mut parts[first..], seed);
     }
     parts
+}
+
+/// The server keeps one profile for each series and millisecond. So each part needs its own, and so does each worker of a
+/// server, although their windows begin together.
+fn spread_over_window(parts: &mut [Profile], seed: u64) {
+    let window_ms = parts.first().and_then(|part| part.window.duration_ns).unwrap_or(0) as i64 / MILLISECOND_NS;
+    let first_ms = fastrand::Rng::with_seed(seed).i64(0..=(window_ms - parts.len() as i64).max(0));
+    for (part, ms) in parts.iter_mut().zip(first_ms..) {
+        part.window.start_unix_ns =
+            part.window.start_unix_ns.map(|start_ns| start_ns.saturating_add(ms * MILLISECOND_NS));
+    }
 }
 
 fn next_part(

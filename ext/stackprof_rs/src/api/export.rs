@@ -6,6 +6,7 @@ use stackprof_profile::recorder::label_all;
 use stackprof_profile::transform::{Filter, filter, split_into_series};
 
 use super::profile::{NativeProfile, encode, written};
+use crate::platform::clock;
 use crate::sampler;
 
 const OWN_THREADS: &str = "stackprof_rs ";
@@ -28,7 +29,8 @@ fn labelled_window(ruby: &Ruby, pprof: RString, labels: RHash) -> Result<RString
 
 fn window_as_series(ruby: &Ruby, pprof: RString, taken: Vec<String>) -> Result<RArray, Error> {
     let window = NativeProfile::parse(ruby, pprof)?;
-    let parts = written(ruby, || split_into_series(&without_own_threads(window.profile()), &taken))?;
+    let seed = clock::monotonic() ^ u64::from(std::process::id()) << 40;
+    let parts = written(ruby, || split_into_series(&without_own_threads(window.profile()), &taken, seed))?;
     ruby.ary_try_from_iter(parts.iter().map(|part| encode(ruby, part)))
 }
 

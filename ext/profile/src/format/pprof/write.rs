@@ -12,6 +12,7 @@ use crate::Interner;
 use crate::footprint::header_bytes;
 use crate::format::gzip;
 use crate::model::{Metric, Profile, SampleKey};
+use crate::recorder::ALLOC_OBJECTS;
 use crate::task;
 
 pub fn write(profile: &Profile, out: impl Write) -> io::Result<()> {
@@ -76,7 +77,12 @@ fn tables(profile: &Profile, locations: LocationsOut<'_>, strings: &mut StringsO
     let mut value_type = |name, unit| ValueType { name: strings.index(name), unit: strings.index(unit) };
     let sample_types: Vec<_> = profile.metrics.iter().map(|metric| value_type(&metric.name, &metric.unit)).collect();
     let stats = &profile.stats;
-    let period_type = stats.requested_hz.map(|_| value_type(Metric::CPU, Metric::NANOSECONDS));
+    // Grafana knows a memory profile by its period's type, and takes any other for a rate.
+    let is_memory =
+        !profile.metrics.is_empty() && profile.metrics.iter().all(|it| it.is_level() || it.name == ALLOC_OBJECTS);
+    let (period_name, period_unit) =
+        if is_memory { ("space", Metric::BYTES) } else { (Metric::CPU, Metric::NANOSECONDS) };
+    let period_type = stats.requested_hz.map(|_| value_type(period_name, period_unit));
     let losses = stats.lost.iter().map(|(reason, count)| format!("Lost: {count} {reason}"));
 
     let (mappings, locations) = locations.into_tables(strings);
@@ -94,7 +100,7 @@ fn tables(profile: &Profile, locations: LocationsOut<'_>, strings: &mut StringsO
         time_nanos: profile.window.start_unix_ns.unwrap_or(0),
         duration_nanos: profile.window.duration_ns.unwrap_or(0) as i64,
         period_type,
-        period: stats.requested_hz.map_or(0, |hz| (1e9 / hz) as i64),
+        period: stats.requested_hz.map_or(0, |hz| if is_memory { 1 } else { (1e9 / hz) as i64 }),
         comments: losses.chain(stats.notes.iter().cloned()).map(|comment| strings.index(&comment)).collect(),
         default_sample_type: sample_types.get(profile.default_metric).map_or(0, |metric| metric.name),
         sample_types,
