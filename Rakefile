@@ -26,13 +26,16 @@ def run_specs(*options, without: [])
   abort "Some specs failed" unless workers.flat_map(&:value).all?
 end
 
-library = File.join("lib", CargoBuild::LIBRARY)
+library = File.join("lib", StackprofRs::Platform::LIBRARY)
 file library => FileList["Cargo.{toml,lock}", "ext/*/{Cargo.toml,build.rs}", "ext/*/{src,include}/**/*.*"] do
   CargoBuild.install(into: "lib", target: ENV.fetch("CARGO_TARGET_DIR", "target"))
 end
 
-desc "Build the extension for this Ruby"
-task compile: CargoBuild.possible? ? library : []
+desc "Build the extension for this Ruby; STACKPROF_RS_PORTABLE=1 gives the portable one"
+task :compile do
+  rm_f(library, verbose: false) unless CargoBuild.same_kind?("lib")
+  Rake::Task[library].invoke if StackprofRs::Platform.any_build?
+end
 
 desc "Run the specs on this Ruby, except the exhaustive ones"
 task(spec: :compile) { run_specs("--tag", "~exhaustive") }
@@ -64,6 +67,8 @@ task :clippy do
   # With --release it reuses the macros and bindings that `compile` built.
   sh CargoBuild.environment, CargoBuild.cargo,
      *%w[clippy --release --locked --workspace --all-targets -- --deny warnings]
+  sh CargoBuild.environment, CargoBuild.cargo,
+     *%w[clippy --release --locked --package stackprof_rs --no-default-features -- --deny warnings]
 end
 
 desc "Check the signatures in sig/, and the code against them"

@@ -9,11 +9,11 @@ Gem::Specification.new do |spec|
   spec.license = "MIT"
   spec.summary = "A sampling profiler for CRuby that is cheap enough to leave on"
   spec.description = "CPU and wall-time profiles of every thread, with GVL and GC states, written as pprof."
-  spec.required_ruby_version = [">= 3.1", "< 4.1"]
+  spec.required_ruby_version = ">= 3.1"
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(
-    %w[Cargo.{toml,lock} LICENSE.txt README.md docs/*.md exe/* lib/**/*.{rb,css} sig/**/*.rbs
+    %w[Cargo.{toml,lock} CHANGELOG.md LICENSE.txt README.md docs/*.md exe/* lib/**/*.{rb,css} sig/**/*.rbs
        ext/*/{Cargo.toml,*.rs,*.rb} ext/*/{src,include}/**/*.{rs,c,h,bundle.js,css,html}],
     base: __dir__
   )

@@ -13,8 +13,8 @@ class NativeGem
   def build(folder)
     Dir.mktmpdir("stackprof_rs") do |stage|
       @rubies.each { |ruby| compile(ruby, "#{stage}/lib") }
-      spec = specification(Dir.glob("lib/**/*.so", base: stage).sort)
-      spec.files.grep_v(/\.so\z/).each { |file| copy(file, stage) }
+      spec = specification(Dir.glob("lib/stackprof_rs/*/*", base: stage).sort)
+      spec.files.each { |file| copy(file, stage) unless File.exist?("#{stage}/#{file}") }
       path = File.join(File.expand_path(FileUtils.mkdir_p(folder).first), spec.file_name)
       Dir.chdir(stage) { Gem::Package.build(spec, false, false, path) }
     end
@@ -27,30 +27,30 @@ class NativeGem
   def compile(ruby, into)
     script = 'CargoBuild.install(into: ARGV[0], target: ENV.fetch("CARGO_TARGET_DIR", "target"))'
     system({ "RUBYOPT" => nil }, ruby, "-r./ext/stackprof_rs/cargo_build", "-e", script, into, exception: true)
-    # Symbols stay, for crash reports and `record`.
-    system("strip", "--strip-debug", *Dir["#{into}/**/*.so"], exception: true)
   end
 
   def specification(libraries)
     Gem::Specification.load("stackprof_rs.gemspec").dup.tap do |spec|
-      spec.platform = Gem::Platform.local
+      # Without its version, a gem that was built on one macOS also serves the others.
+      spec.platform = Gem::Platform.local.to_s.sub(/(?<=darwin)-\d+\z/, "")
       spec.extensions = []
       spec.files = spec.files.grep_v(%r{\A(ext/|Cargo\.)}) + libraries
-      spec.required_ruby_version = only(libraries.map { File.basename(File.dirname(_1)) })
+      spec.required_ruby_version = only(libraries.map { File.basename(File.dirname(_1)) }.uniq)
     end
   end
 
   # RubyGems can leave out single versions but not a series, so a gap would offer the gem to a Ruby that it lacks.
   def only(versions)
-    all = %w[3.1 3.2 3.3 3.4 4.0]
+    all = StackprofRs::Platform::TESTED
     missing = all[all.index(versions.first)..all.index(versions.last)] - versions
     abort "RUBIES must have no gap, and lacks #{missing.join(" and ")}" if missing.any?
 
-    [">= #{versions.first}", "< #{versions.last.succ}"]
+    # Without `.dev`, the next Ruby's previews would get this gem, and not the source.
+    [">= #{versions.first}", "< #{versions.last.succ}.dev"]
   end
 end
 
-desc "Build pkg/*-linux.gem, which installs without Rust, for RUBIES=/path/to/ruby:/path/to/another (this Ruby)"
+desc "Build a gem in pkg/, which installs without Rust, for RUBIES=/path/to/ruby:/path/to/another (this Ruby)"
 task "gem:native" do
   puts NativeGem.new(ENV.fetch("RUBIES", RbConfig.ruby).split(":")).build(ENV.fetch("OUT", "pkg"))
 end

@@ -1,5 +1,8 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ruby = rb_sys_env::activate()?;
+    if cfg!(not(feature = "linux")) {
+        return Ok(());
+    }
     let mut guard = cc::Build::new();
     if ruby.ruby_major_minor() < (3, 3) {
         guard.define("BORROW_EXECUTION_CONTEXT", None);

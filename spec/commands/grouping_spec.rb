@@ -89,6 +89,7 @@ RSpec.describe "Grouping a report", :in_folder do
   it "labels Minitest's tests, and names the test that a slow call was in" do
     File.write("shop_test.rb", <<~RUBY)
       require "./nap"
+      ENV["MT_NO_PLUGINS"] = "1"
       require "minitest/autorun"
       class Shop; def pay = timed(:pay) { sleep 0.2 }; end
       class ShopTest < Minitest::Test; def test_pay = assert(Shop.new.pay); end

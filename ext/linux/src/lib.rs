@@ -10,5 +10,4 @@ pub mod sys;
 pub mod tracer;
 pub mod unwind;
 
-/// The kernel's id of a thread.
-pub type Tid = i32;
+pub use stackprof_posix::Tid;

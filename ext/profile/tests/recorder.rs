@@ -157,7 +157,7 @@ fn each_endpoint_is_scaled_to_its_own_clocks_and_the_thread_to_the_rest() {
     for (stack, labels, ms) in [(2, 1, 145), (3, 2, 69), (4, 0, 10)] {
         tick(&mut recorder, thread, stack, labels, ms);
     }
-    ["short", "long"].into_iter().for_each(|name| recorder.bill_endpoint(thread, name, &usage(100, 100, 0)));
+    ["short", "long"].into_iter().for_each(|name| recorder.bill_endpoint(thread, name, &usage(100, 100, 0), None));
     recorder.settle(&Ladder::new());
     recorder.close_thread(Some(thread), usage(215, 215, 0));
     assert_eq!(cpu_ms_by_depth(recorder), [(2, 100), (3, 100), (4, 15)]);

@@ -2,7 +2,11 @@
 //! and `sampler` takes the samples. `vm` is all that touches CRuby's C API, and `platform`
 //! all that the sampler asks of the system.
 
+// The portable build leaves out callers, and with them the only use of some of what remains.
+#![cfg_attr(not(feature = "linux"), allow(dead_code))]
+
 mod api;
+#[cfg(feature = "linux")]
 mod live;
 mod platform;
 mod requests;

@@ -13,7 +13,7 @@ module StackprofRs
 
       private
 
-      def processes = @processes ||= Extension.ensure_supported || Live::Processes.new
+      def processes = @processes ||= Extension.ensure_linux("looking into a process") || Live::Processes.new
 
       def define_workers(parser) = parser.on("-w", "--workers", "Also its listening descendants") { @workers = true }
 

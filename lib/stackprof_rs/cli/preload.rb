@@ -4,8 +4,9 @@
 # so this file keeps to syntax that old Rubies know.
 begin
   folders = [File.expand_path("../..", __dir__), ENV.fetch("STACKPROF_RS_RUN_EXTENSION", nil)].compact
-  extension = "stackprof_rs/#{RUBY_VERSION[/\d+\.\d+/]}/stackprof_rs.so"
-  built = RUBY_ENGINE == "ruby" && folders.find { |folder| File.file?(File.join(folder, extension)) }
+  extension = "stackprof_rs/#{RUBY_VERSION[/\d+\.\d+/]}/stackprof_rs"
+  holds_it = ->(folder) { %w[so bundle].any? { |ending| File.file?(File.join(folder, "#{extension}.#{ending}")) } }
+  built = RUBY_ENGINE == "ruby" && folders.find(&holds_it)
   unless built
     # The program may have a copy of the gem that is built for its Ruby. Ours must not hide that one.
     folders.each { |folder| $LOAD_PATH.delete(folder) }

@@ -54,7 +54,7 @@ module StackprofRs
       def operands(parser, arguments) = parser.order(arguments)
 
       def call(command)
-        Extension.ensure_supported
+        Extension.ensure_linux("record")
         return list_events if @lists_events
 
         options = { **@flags.options(command, gmon: @split), split: @split }

@@ -49,6 +49,7 @@ module StackprofRs
     private
 
     def check(name)
+      Extension.ensure_linux("counting #{name.inspect}")
       return if Native::Measurement::OPTIONAL.include?(name) || RAW.match?(name)
 
       raise ArgumentError, "unknown event #{name.inspect}; events may hold " \

@@ -26,6 +26,7 @@ module StackprofRs
       private
 
       def notices
+        return ["This page #{Extension.linux_obstacle}."] if Extension.linux_obstacle
         return [NOT_LISTENING] unless Live::Siblings.listening?
 
         @siblings.silent.map { "Process #{_1} did not answer, so any requests of its own are missing." }

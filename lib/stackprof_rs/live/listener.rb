@@ -19,7 +19,9 @@ module StackprofRs
       attr_reader :running
 
       # For features that listen by the way, and must work even if that fails.
-      def start_if(wanted) = wanted ? Log.rescuing("cannot listen for stackprof-rs") { new } : nil
+      def start_if(wanted)
+        Log.rescuing("cannot listen for stackprof-rs") { new } if wanted && !Extension.linux_obstacle
+      end
 
       def start_unless_turned_off = start_if(SCHEMA.resolve(SCHEMA.from_environment)[:listen])
 
@@ -37,6 +39,7 @@ module StackprofRs
     def initialize
       @roster = nil
       return if Watcher.disabled?
+      return Log.seldom("listening #{Extension.linux_obstacle}") if Extension.linux_obstacle
 
       Interrupts.undoing(-> { stop }) { Interrupts.deferred { start } }
     end

@@ -12,7 +12,9 @@ module StackprofRs
       # The requests in flight, each with its `pid`, and the pids that did not answer.
       attr_reader :requests, :silent
 
-      def self.listening? = !Native.socket_path.nil?
+      def self.own_socket = (Native.socket_path unless Native::PORTABLE)
+
+      def self.listening? = !own_socket.nil?
 
       def initialize
         @silent = []
@@ -27,7 +29,7 @@ module StackprofRs
       private
 
       def sockets
-        own = Native.socket_path or return {}
+        own = Siblings.own_socket or return {}
         folder, name = File.split(own)
         Dir.glob("*#{name[/-.*/]}", base: folder).to_h { [_1.to_i, File.join(folder, _1)] }
       end

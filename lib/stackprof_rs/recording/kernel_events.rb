@@ -16,6 +16,7 @@ module StackprofRs
         names ||= []
         return if !scheduler && names.empty?
 
+        Extension.ensure_linux("recording the kernel's events")
         Native::KernelSources.new(scheduler == true, names.map { |name| name.to_s.b.split(":") }.uniq)
       end
     end

@@ -8,8 +8,8 @@ module StackprofRs
     class << self
       # nil where nothing is in the way.
       def obstacles
-        allocations = Native.memory_obstacle
-        { allocations:, heap: allocations || (RACTORS if Ractor.count > 1) }
+        allocations = Platform.tested? ? Native.memory_obstacle : Extension.linux_obstacle
+        { allocations:, heap: allocations || Extension.linux_obstacle || (RACTORS if Ractor.count > 1) }
       end
 
       def ensure(**wanted)

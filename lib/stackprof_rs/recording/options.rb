@@ -50,8 +50,7 @@ module StackprofRs
       @metadata = given.key?(:metadata) ? Metadata.plain(given[:metadata]) : @values[:metadata]
       @signal = signal_from_environment
       @ends_at_fork = false
-      Extension.ensure_measurable
-      MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
+      ensure_possible
       @kernel = KernelEvents.sources(@values[:scheduler], @values[:kernel_events])
       # Made absolute now, because the program may change its folder.
       @out = @values[:out] && File.absolute_path(@values[:out])
@@ -69,12 +68,18 @@ module StackprofRs
         raise ArgumentError, "syscalls works only with StackprofRs.profile and StackprofRs.start"
       end
 
-      Traps.install if @values[:signals]
+      Traps.install if @values[:signals] && !Native::PORTABLE
       syscalls&.start
       subscription.start(native_settings, @signal, @kernel)
     end
 
     private
+
+    def ensure_possible
+      Extension.ensure_measurable
+      %i[native syscalls].each { |name| Extension.ensure_linux("#{name}: true") if @values[name] }
+      MemorySupport.ensure(**@values.slice(:allocations, :heap)) if @values[:allocations] || @values[:heap]
+    end
 
     def native_settings
       exact = @values[:allocations] == :exact

@@ -24,7 +24,7 @@ module StackprofRs
 
       def respond_to_missing?(name, include_private) = @body.respond_to?(name, include_private)
 
-      Native::Tracker.body_class = self if Extension::SUPPORTED
+      Native::Tracker.body_class = self if Extension.loaded?
     end
   end
 end

@@ -5,6 +5,7 @@ module StackprofRs
   module Capabilities
     NAMES = %i[sampling high_frequency kernel_time gvl gc_spans line_numbers all_threads hardware_counters
                syscalls scheduler kernel_events allocations heap native].freeze
+    LINUX_ONLY = %i[kernel_time hardware_counters syscalls scheduler kernel_events native].freeze
     ANY_TRACEPOINT = "sched:sched_switch"
 
     class << self
@@ -14,10 +15,16 @@ module StackprofRs
         return NAMES.to_h { |name| [name, obstacle] } if obstacle
 
         machine = Native.machine
-        { **of_kernel(machine), **of_ruby(machine), **by_trial, **MemorySupport.obstacles, native: nil }
+        of_system = Native::PORTABLE ? without_linux : { **of_kernel(machine), **by_trial, native: nil }
+        { **of_system, **of_ruby(machine), **MemorySupport.obstacles }.slice(*NAMES)
       end
 
       private
+
+      # Its rate does not depend on the kernel's tick.
+      def without_linux
+        { sampling: nil, high_frequency: nil, **LINUX_ONLY.to_h { |name| [name, Extension.linux_obstacle] } }
+      end
 
       def by_trial
         counter = Collector.start(measure_overhead: false).stop

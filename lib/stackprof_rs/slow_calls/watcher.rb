@@ -6,9 +6,9 @@ module StackprofRs
     OPTIONS = %i[frequency signals max_depth max_memory native scheduler kernel_events].freeze
 
     class << self
-      # Whether watches, middleware and export are to pass through. On Linux that would be a surprise, so it is logged.
+      # Whether watches, middleware and export are to pass through. Where it could work, that is logged.
       def disabled?
-        return true if !Extension::SUPPORTED || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
+        return true if !Platform.any_build? || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
 
         obstacle = Extension.obstacle or return false
         Log.seldom("nothing is profiled: it #{obstacle}")

@@ -10,6 +10,7 @@ module StackprofRs
   class Injector
     def initialize
       Extension.ensure_measurable
+      Extension.ensure_linux("injecting faults")
       @rules = []
       @syscalls = []
     end

@@ -22,6 +22,7 @@ module StackprofRs
       @timeout_ns = Duration.ns(TIME_LIMIT.check(:timeout, timeout))
       Options::THREADS.check(:threads, threads)
       Extension.ensure_measurable
+      Extension.ensure_linux("tracing system calls")
       @reach = [threads == :all, true, true]
     end
 

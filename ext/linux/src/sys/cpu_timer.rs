@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::OnceLock;
 
-use super::clock::{CpuClock, monotonic, timespec};
+use stackprof_posix::clock::{monotonic, timespec};
+
+use super::clock::CpuClock;
 use super::{check, process, tick_signal};
 use crate::Tid;
 

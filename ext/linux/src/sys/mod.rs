@@ -16,7 +16,6 @@ pub mod process;
 pub(crate) mod ptrace;
 pub mod readiness;
 pub mod signal_context;
-pub mod spare_stack;
 mod task_clock;
 pub mod tick_signal;
 mod usage;

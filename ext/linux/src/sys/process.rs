@@ -5,7 +5,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{Builder, JoinHandle};
+use std::thread::JoinHandle;
+
+use stackprof_posix::thread;
+pub use stackprof_posix::thread::{current_tid, keep_errno};
 
 use super::{clock, own_work};
 use crate::Tid;
@@ -15,12 +18,6 @@ pub const OWN_THREAD_NAME: &str = "stackprof_rs";
 
 /// Our threads that have yet to name themselves.
 static UNNAMED: AtomicUsize = AtomicUsize::new(0);
-
-/// Safe in a signal handler.
-pub fn current_tid() -> Tid {
-    // SAFETY: gettid takes no arguments and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as Tid }
-}
 
 pub fn current_cpu() -> Option<u32> {
     // SAFETY: takes no arguments.
@@ -49,19 +46,6 @@ pub fn copy_what_is_readable(address: usize, words: &mut [usize]) -> io::Result<
     Ok(())
 }
 
-/// For code that interrupts the host between a failed call and its reading `errno`.
-#[inline]
-pub fn keep_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: `errno`'s address is valid for as long as the calling thread lives.
-    unsafe {
-        let errno = libc::__errno_location();
-        let saved = *errno;
-        let result = work();
-        *errno = saved;
-        result
-    }
-}
-
 pub fn kernel_version() -> Option<(u32, u32)> {
     // SAFETY: all zeros is a valid `utsname`, so `release` ends in a NUL whether or not the call succeeds.
     let release = unsafe {
@@ -73,27 +57,13 @@ pub fn kernel_version() -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
-/// More than a Ruby thread has, so that libc does not reuse one's stack. In a forked child, Ruby 3.1 and 3.2 go on
-/// reading the stack of a thread that was inside a Fiber.
-const STACK_BYTES: usize = 4 << 20;
-
-/// Starts a thread that none of the host's signals is delivered to. It can still handle its own faults.
+/// As POSIX's, for a thread that the tracer must know by its name.
 pub fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    // SAFETY: all zeros is a valid `sigset_t`, and every pointer is to a local.
-    unsafe {
-        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        libc::sigdelset(&mut blocked, libc::SIGSEGV);
-        libc::sigdelset(&mut blocked, libc::SIGBUS);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
-        UNNAMED.fetch_add(1, Relaxed);
-        let thread = Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(|| {
-            _ = UNNAMED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
-            work();
-        });
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        thread
-    }
+    UNNAMED.fetch_add(1, Relaxed);
+    thread::spawn_unsignalled(name, || {
+        _ = UNNAMED.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+        work();
+    })
 }
 
 /// Gives up on a thread that failed to start, or that a fork left behind.
@@ -128,13 +98,10 @@ pub(crate) fn is_dumpable() -> bool {
     unsafe { libc::prctl(libc::PR_GET_DUMPABLE) == 1 }
 }
 
-/// Runs the handlers around every `fork` from now on. `vfork` and `posix_spawn` do not run them.
+/// As POSIX's, with the handlers' system calls kept out of traces.
 pub fn on_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
-    // SAFETY: the handlers are plain functions, and Ruby never unloads an extension.
-    unsafe {
-        // Those for before a fork run newest first, and the others oldest first, so these two enclose the handlers.
-        libc::pthread_atfork(Some(own_work::lower), Some(own_work::raise), Some(own_work::raise));
-        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
-        libc::pthread_atfork(Some(own_work::raise), Some(own_work::lower), Some(own_work::lower));
-    }
+    // Those for before a fork run newest first, and the others oldest first, so these two enclose the handlers.
+    thread::on_fork(own_work::lower, own_work::raise, own_work::raise);
+    thread::on_fork(before, in_parent, in_child);
+    thread::on_fork(own_work::raise, own_work::lower, own_work::lower);
 }

@@ -65,6 +65,9 @@ struct Usage {
     by_line: OrderedMap<Frame, f64>,
 }
 
+/// With its value for one request.
+type Line<'a> = (&'a Function, Option<u32>, f64);
+
 struct Side<'a> {
     profile: &'a Profile,
     metric: &'a Metric,
@@ -82,8 +85,8 @@ impl<'a> Side<'a> {
             usage.total += value;
             usage.samples += if value == 0.0 { 0.0 } else { sample.values[samples].max(1) as f64 };
             if let Some(line) = readings[sample.key.stack.0 as usize].line {
-                let add = || task::claim(2 * size_of::<(Frame, f64)>());
-                *usage.by_line.entry(profile.stacks.frame(line)).or_insert_with(|| (add(), 0.0).1) += value;
+                task::claim(2 * size_of::<(Frame, f64)>());
+                *usage.by_line.entry(profile.stacks.frame(line)).or_default() += value;
             }
         }
         Some(Self { profile, metric: &profile.metrics[column], usages })
@@ -108,7 +111,7 @@ impl<'a> Side<'a> {
     }
 
     /// For one request: by method, then by line.
-    fn methods(&self, endpoint: &str) -> OrderedMap<(&'a str, Option<&'a str>), Vec<(&'a Function, Option<u32>, f64)>> {
+    fn methods(&self, endpoint: &str) -> OrderedMap<(&'a str, Option<&'a str>), Vec<Line<'a>>> {
         let (count, mut methods) =
             (self.requests(endpoint).map_or(1, |it| it.count), OrderedMap::<_, Vec<_>>::default());
         for (frame, value) in self.usages.get(endpoint).into_iter().flat_map(|usage| &usage.by_line) {
@@ -160,7 +163,7 @@ fn grown_lines<'a>(sides: [&Side<'a>; 2], endpoint: &str, growth: f64) -> Vec<Li
         // The line whose own change is most like its method's. A line is known by its distance from the `def`.
         let offset =
             |function: &Function, line: Option<u32>| line.map(|it| it.wrapping_sub(function.line.unwrap_or(0)));
-        let misfit = |&(function, line, value): &(&Function, Option<u32>, f64)| {
+        let misfit = |&(function, line, value): &Line<'_>| {
             let was: f64 =
                 earlier.iter().filter(|it| offset(it.0, it.1) == offset(function, line)).map(|it| it.2).sum();
             (value - was - (each[1] - each[0])).abs()
@@ -191,7 +194,7 @@ mod tests {
             for endpoint in 0..10 {
                 let (mut requests, mean) = (Requests::default(), speed * if endpoint == 0 { 1e6 * work } else { 1e6 });
                 (0..traffic).for_each(|_| requests.count_one([(mean * (0.5 - (1.0 - random.f64()).ln())) as u64, 0]));
-                let labels = profile.label_sets.intern(&vec![("endpoint".into(), endpoint.to_string())]);
+                let labels = profile.label_sets.intern(&[("endpoint".into(), endpoint.to_string())]);
                 let key = SampleKey { stack: StackId::EMPTY, thread: 0, labels, state: None };
                 profile.samples.push(Sample { key, time_ns: None, values: &[9, requests.total_ns(false) as i64] });
                 profile.stats.requests.get_or_insert_default().insert(endpoint.to_string(), requests);

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use magnus::r_hash::ForEach;
 use magnus::{Error, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData, function, method, prelude::*};
-use stackprof_linux::sys::own_work::unseen;
 use stackprof_profile::model::{Metric, Span, State};
 use stackprof_profile::recorder::label_all;
 
 use super::profile::NativeProfile;
 use super::{in_sampler, json, symbol_hash};
+use crate::platform::unseen;
 use crate::sampler::calls::{self, Ended, Owner, Terms};
 use crate::vm::stack::{self, Room};
 use crate::{requests, sampler, vm};

@@ -1,9 +1,9 @@
 //! The real clocks. Test libraries replace `Time.now` and `Process.clock_gettime`, but cannot reach these.
 
 use magnus::{Error, RModule, Ruby, function, prelude::*};
-use stackprof_linux::sys::clock;
-use stackprof_linux::sys::own_work::unseen;
 
+use crate::platform::clock;
+use crate::platform::unseen;
 use crate::vm;
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {

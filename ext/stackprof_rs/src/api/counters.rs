@@ -3,9 +3,9 @@
 use std::cell::{Cell, OnceCell};
 
 use magnus::{Error, RArray, RModule, Ruby, TypedData, Value, function, method, prelude::*};
-use stackprof_linux::counters::{self, Count, Measurement, Missing};
-use stackprof_linux::sys::{Scope, own_work};
 
+use crate::platform::counters::{self, Count, Measurement, Missing};
+use crate::platform::{Scope, unseen};
 use crate::vm::stack::{self, Room};
 use crate::vm::{self, gc::Totals};
 
@@ -62,7 +62,7 @@ impl NativeMeasurement {
     fn start(ruby: &Ruby, this: &Self) -> Result<(), Error> {
         stack::ensure(ruby, Room::ToBegin)?;
         let totals = Totals::before(ruby)?;
-        this.running.set(Some((totals, own_work::unseen(|| Measurement::start(&this.extra, this.scope)))));
+        this.running.set(Some((totals, unseen(|| Measurement::start(&this.extra, this.scope)))));
         Ok(())
     }
 
@@ -71,7 +71,7 @@ impl NativeMeasurement {
         stack::ensure(ruby, Room::ForCall)?;
         let after = Totals::after(ruby)?;
         if let Some((before, measurement)) = this.running.take() {
-            let counts = own_work::unseen(move || measurement.counts(this.doubt));
+            let counts = unseen(move || measurement.counts(this.doubt));
             let mut counts: Vec<_> = counts.into_iter().map(|count| count.map_err(Reason::Kernel)).collect();
             let standard = counters::standard_names().count();
             counts.splice(standard..standard, this.ruby_counts(before, after));

@@ -3,15 +3,11 @@
 use magnus::{Error, IntoValue, RHash, Ruby};
 
 use super::symbol_hash;
-use crate::platform::{CpuTimer, TaskClock, clock};
-use crate::{sampler, vm};
+use crate::platform::{CpuTimer, clock};
+use crate::vm;
 
 pub fn describe(ruby: &Ruby) -> Result<RHash, Error> {
-    const A_LONG_TIME_NS: u64 = 10_000_000_000;
-    let tid = sampler::own_tid();
-    // Neither the timer nor the perf event is started.
-    let timer_error = CpuTimer::new(tid, libc::SIGURG, A_LONG_TIME_NS).err().map(|error| error.to_string());
-    let perf_error = TaskClock::open(tid, A_LONG_TIME_NS).err().map(|error| error.to_string());
+    let (timer_error, perf_error) = try_timers();
     let facts = [
         ("tick_hz", (1_000_000_000 / clock::tick_length()).into_value_with(ruby)),
         ("timer_error", timer_error.into_value_with(ruby)),
@@ -23,4 +19,19 @@ pub fn describe(ruby: &Ruby) -> Result<RHash, Error> {
         ("shares_native_threads", vm::shares_native_threads().into_value_with(ruby)),
     ];
     symbol_hash(ruby, facts)
+}
+
+/// Why a CPU timer and a perf event cannot be made. Neither is started.
+#[cfg(feature = "linux")]
+fn try_timers() -> (Option<String>, Option<String>) {
+    const A_LONG_TIME_NS: u64 = 10_000_000_000;
+    let tid = crate::sampler::own_tid();
+    let timer_error = CpuTimer::new(tid, libc::SIGURG, A_LONG_TIME_NS).err().map(|error| error.to_string());
+    (timer_error, crate::platform::TaskClock::open(tid, A_LONG_TIME_NS).err().map(|error| error.to_string()))
+}
+
+/// The portable build needs neither.
+#[cfg(not(feature = "linux"))]
+fn try_timers() -> (Option<String>, Option<String>) {
+    (None, None)
 }

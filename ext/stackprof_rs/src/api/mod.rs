@@ -10,29 +10,36 @@ mod event_writer;
 mod export;
 mod findings;
 mod json;
+#[cfg(feature = "linux")]
 mod kernel;
 mod listeners;
+#[cfg(feature = "linux")]
 mod live;
 mod machine;
 mod profile;
+#[cfg(feature = "linux")]
 mod record;
+#[cfg(feature = "linux")]
 mod rule;
 mod slow_request;
 mod stackprof;
 mod subscription;
+#[cfg(feature = "linux")]
 mod trace;
 mod trace_dat;
+#[cfg(feature = "linux")]
 mod tracing;
 mod tracker;
 
 use magnus::{Error, ExceptionClass, RHash, RModule, RString, Ruby, function, prelude::*};
-use stackprof_linux::sys::own_work;
 
+use crate::platform::{IS_PORTABLE, unseen};
 use crate::vm::stack::{self, Room};
 use crate::{sampler, vm};
 
 pub fn define(ruby: &Ruby) -> Result<(), Error> {
     let native = ruby.define_module("StackprofRs")?.define_module("Native")?;
+    native.const_set("PORTABLE", IS_PORTABLE)?;
     native.const_set("LABELS_KEY", ruby.to_symbol(vm::thread::LABELS_KEY))?;
     // In another Ractor these find no sampled thread and do nothing, so labelled code still runs there.
     vm::ractor_safe(ruby, || {
@@ -56,30 +63,37 @@ pub fn define(ruby: &Ruby) -> Result<(), Error> {
     comparison::define(native)?;
     export::define(native)?;
     findings::define(native)?;
-    kernel::define(ruby, native)?;
     listeners::define(ruby, native)?;
-    live::define(native)?;
     profile::define(ruby, native)?;
+    stackprof::define(ruby, native)?;
+    trace_dat::define(native)?;
+    tracker::define(ruby, native)?;
+    #[cfg(feature = "linux")]
+    define_for_linux(ruby, native)?;
+    subscription::define(ruby, native)
+}
+
+#[cfg(feature = "linux")]
+fn define_for_linux(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    kernel::define(ruby, native)?;
+    live::define(native)?;
     record::define(ruby, native)?;
     rule::define(ruby, native)?;
-    stackprof::define(ruby, native)?;
     trace::define(ruby, native)?;
-    trace_dat::define(native)?;
-    tracing::define(ruby, native)?;
-    tracker::define(ruby, native)?;
-    subscription::define(ruby, native)
+    tracing::define(ruby, native)
 }
 
 fn add_span(ruby: &Ruby, kind: RString, start_ns: u64, end_ns: u64, attributes: RHash) {
     if stack::has(ruby, Room::ForCall) {
-        own_work::unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
+        unseen(|| sampler::add_span(ruby, &vm::from_ruby_text(ruby, kind), start_ns, end_ns, attributes));
     }
 }
 
 fn give_up_signal(ruby: &Ruby, signal: i32) {
     if vm::thread::is_in_claimed_ractor(ruby) && stack::has(ruby, Room::ForCall) {
-        own_work::unseen(|| sampler::give_up_signal(ruby, signal));
-        own_work::unseen(|| crate::live::give_up_signal(signal));
+        unseen(|| sampler::give_up_signal(ruby, signal));
+        #[cfg(feature = "linux")]
+        unseen(|| crate::live::give_up_signal(signal));
     }
 }
 
@@ -89,12 +103,12 @@ fn set_own_folder(ruby: &Ruby, folder: RString) {
 
 /// For work that takes the sampler's lock: it must not overflow the stack, and its system calls are not the program's.
 fn in_sampler<T>(ruby: &Ruby, work: impl FnOnce() -> T) -> Result<T, Error> {
-    stack::ensure(ruby, Room::ForCall).map(|()| own_work::unseen(work))
+    stack::ensure(ruby, Room::ForCall).map(|()| unseen(work))
 }
 
 /// Before Ruby 3.3, `Process.pid` is a system call, which a trace would show as the program's.
 fn pid() -> u32 {
-    own_work::unseen(std::process::id)
+    unseen(std::process::id)
 }
 
 /// An error of one of the classes that `lib/stackprof_rs/runtime/errors.rb` defines.

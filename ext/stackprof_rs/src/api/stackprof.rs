@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 
 use magnus::{Error, RHash, RModule, RString, Ruby, TypedData, function, method, prelude::*};
-use stackprof_linux::sys::clock;
 use stackprof_profile::format::ReadError;
 use stackprof_profile::format::stackprof::{self, Dump};
 use stackprof_profile::model::{LabelSetId, Metric, Profile, Sample, SampleKey, Samples, StackId, Thread};
@@ -11,6 +10,7 @@ use stackprof_profile::transform::merge;
 
 use super::profile::{NativeProfile, parsed, written};
 use super::{error, json};
+use crate::platform::clock;
 use crate::{sampler, vm};
 
 #[magnus::wrap(class = "StackprofRs::Native::StackProf", free_immediately)]

@@ -3,13 +3,15 @@
 use magnus::typed_data::Obj;
 use magnus::value::LazyId;
 use magnus::{Error, IntoValue, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*};
-use stackprof_linux::sys::own_work::unseen;
 use stackprof_profile::model::Profile;
 
+#[cfg(feature = "linux")]
 use super::kernel::KernelSources;
 use super::profile::{NativeProfile, encode};
+#[cfg(feature = "linux")]
 use super::trace::NativeTrace;
 use super::{error, field, in_sampler, json, symbol_hash};
+use crate::platform::unseen;
 use crate::sampler::{self, Counting, Handle, Options, StartError, Taken, Threads, Wanted};
 use crate::vm;
 use crate::vm::stack::{self, Room};
@@ -72,13 +74,7 @@ impl Subscription {
     }
 
     /// False if it is already running.
-    fn start(
-        ruby: &Ruby,
-        this: &Self,
-        settings: RHash,
-        signal: Option<i32>,
-        kernel: Option<&KernelSources>,
-    ) -> Result<bool, Error> {
+    fn start(ruby: &Ruby, this: &Self, settings: RHash, signal: Option<i32>, kernel: Value) -> Result<bool, Error> {
         stack::ensure(ruby, Room::ToBegin)?;
         let switch = |name| field::<bool>(ruby, settings, name);
         let counting = if switch("exact")? { Counting::Exact } else { Counting::Estimated };
@@ -96,7 +92,7 @@ impl Subscription {
             native: switch("native")?,
             ends_at_fork: switch("ends_at_fork")?,
         };
-        let kernel = kernel.map_or_else(Vec::new, |sources| sources.0.clone());
+        let kernel = kernel_sources(kernel)?;
         match unseen(|| this.0.start(ruby, options, kernel, signal)) {
             Ok(()) => Ok(true),
             Err(StartError::AlreadyRunning) => Ok(false),
@@ -156,11 +152,23 @@ impl Subscription {
     }
 }
 
+#[cfg(feature = "linux")]
+fn kernel_sources(given: Value) -> Result<Vec<sampler::KernelSource>, Error> {
+    Ok(Option::<&KernelSources>::try_convert(given)?.map_or_else(Vec::new, |sources| sources.0.clone()))
+}
+
+#[cfg(not(feature = "linux"))]
+fn kernel_sources(_: Value) -> Result<Vec<sampler::KernelSource>, Error> {
+    Ok(Vec::new())
+}
+
 /// `syscalls` is a trace, a note on why there is none, or nil if none was wanted.
 fn with_syscalls(ruby: &Ruby, Taken { mut profile, .. }: Taken, syscalls: Value) -> NativeProfile {
     if let Some(note) = RString::from_value(syscalls) {
         profile.stats.notes.push(vm::from_ruby_text(ruby, note));
-    } else if let Some(Ok(native)) = (!syscalls.is_nil()).then(|| <&NativeTrace>::try_convert(syscalls)) {
+    }
+    #[cfg(feature = "linux")]
+    if let Some(Ok(native)) = (!syscalls.is_nil()).then(|| <&NativeTrace>::try_convert(syscalls)) {
         native.trace.add_spans(&mut profile);
     }
     NativeProfile::new(profile)

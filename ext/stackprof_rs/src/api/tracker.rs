@@ -8,11 +8,11 @@ use magnus::{
     Error, Integer, IntoValue, RArray, RClass, RHash, RModule, RString, Ruby, TypedData, Value, function, method,
     prelude::*,
 };
-use stackprof_linux::sys::own_work::unseen;
 
 use super::endpoints::NativeEndpoints;
 use super::slow_request::{OWNER, capture};
 use super::{calls, field, in_sampler, symbol_hash};
+use crate::platform::unseen;
 use crate::requests::{self, Outer, Rules, Session, Start, Subject, Tracker, Way};
 use crate::vm::around::{self, Around, MayCall, Outcome, Unfinished};
 use crate::vm::stack::{self, Room};

@@ -31,6 +31,7 @@ pub use ending::{abandon, abandon_current, answer, cut_short, finish, leave_stre
 pub use endpoints::Endpoints;
 pub use env::asks_for_profile;
 pub use hanging::capture_hanging;
+#[cfg(feature = "linux")]
 pub use in_flight::{InFlight, in_flight};
 pub use open::{current_endpoint, forget_scope, install, is_in_request, is_unrecorded, keep, set_threshold};
 pub use slow::{Progress, Slow};

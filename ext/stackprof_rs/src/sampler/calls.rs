@@ -259,7 +259,9 @@ fn window_of(call: &Call, now: u64) -> Window {
 }
 
 fn as_capture(mut profile: Profile, preempted_ns: u64) -> Option<Profile> {
-    (profile.default_metric, profile.stats.preempted_ns) = (profile.metric_index(Metric::WALL)?, Some(preempted_ns));
+    // Without the kernel's word, it could as well be a C call that blocked with the GVL.
+    let measured_ns = (!platform::IS_PORTABLE).then_some(preempted_ns);
+    (profile.default_metric, profile.stats.preempted_ns) = (profile.metric_index(Metric::WALL)?, measured_ns);
     Some(profile)
 }
 

@@ -11,6 +11,7 @@
 pub mod calls;
 mod capture;
 mod lifecycle;
+#[cfg(feature = "linux")]
 pub mod looking;
 mod memory;
 mod recordings;
@@ -28,7 +29,9 @@ use magnus::{RHash, Ruby};
 pub use recordings::{Counting, Options, Threads, Wanted};
 pub use state::callbacks;
 pub use store::{function_of, label_set, set_own_folder};
-pub use threads::{Feed, KernelSource};
+#[cfg(feature = "linux")]
+pub use threads::Feed;
+pub use threads::KernelSource;
 
 /// The calling fiber's labels, or its request, have changed.
 pub fn labels_changed(ruby: &Ruby) {

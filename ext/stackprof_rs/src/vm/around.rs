@@ -11,9 +11,9 @@ use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue};
 use magnus::value::{Lazy, LazyId};
 use magnus::{Error, RHash, Ruby, Value};
 use rb_sys::VALUE;
-use stackprof_linux::sys::own_work::unseen;
 
 use super::ruby_in_callback;
+use crate::platform::unseen;
 
 const NIL: VALUE = rb_sys::Qnil as VALUE;
 

@@ -4,11 +4,7 @@ use magnus::rb_sys::{FromRawValue, protect};
 use magnus::{RString, Ruby, Value, prelude::*};
 use rb_sys::VALUE;
 
-use super::{Object, from_ruby_text};
-
-unsafe extern "C" {
-    fn stackprof_rs_is_frame(frame: usize) -> std::ffi::c_int;
-}
+use super::{Object, from_ruby_text, walking};
 
 pub struct FrameDescription {
     /// The class or module that defines the method.
@@ -23,8 +19,7 @@ pub struct FrameDescription {
 }
 
 pub fn describe_frame(ruby: &Ruby, frame: Object) -> Option<FrameDescription> {
-    // SAFETY: the walk read this object's flags, and it has been marked since.
-    if unsafe { stackprof_rs_is_frame(frame.0) } == 0 {
+    if !walking::is_frame(frame) {
         return None;
     }
     let ask = |question: unsafe extern "C" fn(VALUE) -> VALUE| {

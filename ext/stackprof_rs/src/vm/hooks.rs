@@ -91,7 +91,7 @@ fn install_gvl_hook<L: Listener>() {
     }
     /// Any byte of the thread's own stack that this used could be the one that overflows under the scheduler's lock.
     unsafe extern "C" fn on_event<L: Listener>(event: u32, data: *const EventData, _: *mut std::ffi::c_void) {
-        stackprof_linux::sys::spare_stack::call(report::<L>, event as usize, data as usize);
+        crate::platform::spare_stack::call(report::<L>, event as usize, data as usize);
     }
 
     let events = STARTED | SUSPENDED | READY | RESUMED | EXITED;

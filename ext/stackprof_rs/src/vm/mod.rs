@@ -2,38 +2,53 @@
 
 mod allocations;
 pub mod around;
+#[cfg(feature = "linux")]
 mod backtrace;
 #[cfg(ruby_lt_3_3)]
 mod before_3_3;
 mod frames;
 pub mod gc;
 pub mod gvl;
+#[cfg(feature = "linux")]
 pub mod heap;
 pub mod hooks;
 pub mod objects;
 mod own_stack;
 pub mod plain;
 pub mod postponed;
+#[cfg(not(feature = "linux"))]
+mod public_only;
 pub mod stack;
+#[cfg(feature = "linux")]
 mod stopped_walk;
 mod text;
 pub mod thread;
 mod undo;
 pub mod walk;
+#[cfg(feature = "linux")]
+mod walking;
 mod with_gvl;
+#[cfg(feature = "linux")]
 pub mod without_gvl;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use allocations::count_allocations;
+#[cfg(feature = "linux")]
 pub use backtrace::backtrace;
 pub use frames::{FrameDescription, describe_frame};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{Error, Ruby, Value};
 pub use own_stack::{Verdict, find_caller, own_stack};
+#[cfg(not(feature = "linux"))]
+use public_only::walking;
+#[cfg(not(feature = "linux"))]
+pub use public_only::{heap, without_gvl};
 use rb_sys::VALUE;
-use stackprof_linux::sys::{own_work, spare_stack};
+
+use crate::platform::{spare_stack, unseen};
+#[cfg(feature = "linux")]
 pub use stopped_walk::{SeenFrames, StoppedWalker};
 pub use text::{dynamic_symbol, from_ruby_text, needs_converting, with_bytes};
 pub use undo::unless_returned;
@@ -108,13 +123,13 @@ impl AtomicObject {
 
 /// For callbacks from C, which a panic must not unwind into.
 fn contain_panic(work: impl FnOnce()) {
-    drop(catch_unwind(AssertUnwindSafe(|| own_work::unseen(work))));
+    drop(catch_unwind(AssertUnwindSafe(|| unseen(work))));
 }
 
 /// The same, on a spare stack, for a callback that allocates no Ruby object and runs no Ruby code.
 #[inline]
 fn contain_on_spare_stack(work: impl FnOnce()) {
-    spare_stack::run(|| own_work::unseen(work));
+    spare_stack::run(|| unseen(work));
 }
 
 /// For callbacks that Ruby makes with the GVL held.
@@ -151,9 +166,9 @@ pub fn ractor_safe<T>(_gvl: &Ruby, define: impl FnOnce() -> T) -> T {
 /// One-time set-up that needs the main Ractor's GVL. `None` if it has been done.
 pub fn prepare(ruby: &Ruby) -> Option<walk::Guard> {
     let guard = walk::Guard::install()?;
-    #[cfg(ruby_lt_3_3)]
+    #[cfg(all(ruby_lt_3_3, feature = "linux"))]
     before_3_3::prepare(ruby);
-    #[cfg(ruby_lt_3_2)]
+    #[cfg(all(ruby_lt_3_2, feature = "linux"))]
     without_gvl::prepare(ruby);
     thread::prepare(ruby);
     Some(guard)

@@ -8,7 +8,8 @@ use std::mem::MaybeUninit;
 use std::panic::resume_unwind;
 
 use magnus::{Error, Ruby};
-use stackprof_linux::sys::spare_stack;
+
+use crate::platform::spare_stack;
 
 /// Ruby's own check says whether 16 KiB are left, so it is safe to go this much deeper and ask again.
 const STEP_BYTES: usize = 12 << 10;

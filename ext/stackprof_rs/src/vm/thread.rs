@@ -6,10 +6,9 @@ use magnus::rb_sys::{AsRawId, AsRawValue, FromRawValue, protect};
 use magnus::value::LazyId;
 use magnus::{Error, Fixnum, RArray, RString, Ruby, Value, prelude::*};
 use rb_sys::VALUE;
-use stackprof_linux::Tid;
-use stackprof_linux::sys::{clock, process};
 
 use super::{Object, from_ruby_text};
+use crate::platform::{Tid, clock, current_tid};
 
 /// The fiber-local variable in which `with_labels` keeps the labels.
 pub const LABELS_KEY: &str = "stackprof_rs_labels";
@@ -163,7 +162,7 @@ pub fn list(ruby: &Ruby) -> Result<RArray, Error> {
 pub fn describe(ruby: &Ruby, thread: Value) -> Result<Option<Living>, Error> {
     let object = Object::of(thread);
     if object == current(ruby) {
-        return Ok(Some(Living { thread: object, tid: process::current_tid(), wants_gvl: false }));
+        return Ok(Some(Living { thread: object, tid: current_tid(), wants_gvl: false }));
     }
     let tid: Option<Tid> = ask(ruby, thread, &NATIVE_THREAD_ID)?;
     let tid = tid.filter(|&tid| tid > 0 && clock::thread_cpu(tid).is_some());

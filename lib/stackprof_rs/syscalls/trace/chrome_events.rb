@@ -10,7 +10,7 @@ module StackprofRs
       def of(events)
         raise ArgumentError, "to_tef needs a list of events, not #{events.class}" unless events.is_a?(Enumerable)
 
-        Extension.ensure_supported
+        Extension.ensure_linux("a trace of system calls")
         writer = Native::EventWriter.new
         events.each { |event| add(writer, event) }
         writer.finish

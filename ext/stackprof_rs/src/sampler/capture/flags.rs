@@ -85,6 +85,8 @@ pub static JOB_WANTED_NOW: Flag = Flag::new();
 pub(super) static LAST_ACQUIRER: Word = Word::new();
 /// In a forked child until it has made the sampler its own: the forking thread's id in the parent.
 pub static FORKED_FROM: Word = Word::new();
+/// The id of the main thread, once that has changed in a fork.
+pub static MAIN_AFTER_FORK: Word = Word::new();
 /// The length of a scheduler tick.
 pub static KERNEL_TICK_NS: Word = Word::new();
 /// Samples that were taken inside a request, ever.

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use magnus::Ruby;
 
 use crate::platform::{self, Tid, clock, spare_stack, tick_signal};
-use crate::sampler::capture::flags::{ACTIVE, FORKED_FROM};
+use crate::sampler::capture::flags::{ACTIVE, FORKED_FROM, MAIN_AFTER_FORK};
 use crate::sampler::capture::{self, ring};
 use crate::sampler::recordings::notes;
 use crate::sampler::state::{self, Locked, Sampler};
@@ -81,6 +81,7 @@ extern "C" fn in_child() {
     if FORKED_FROM.get() == 0 {
         FORKED_FROM.set(held.tid as u64);
     }
+    MAIN_AFTER_FORK.set(platform::current_tid() as u64);
     held.unwinder.forget_mappings();
     held.sampler.threads().retain(|_| false);
     worker::forget(&held.sampler);
@@ -101,8 +102,8 @@ pub fn lock_in_this_process(ruby: &Ruby) -> Locked {
 
 #[cold]
 fn restart(ruby: &Ruby, sampler: &mut Sampler, forking_tid: Tid) {
-    // The forking thread is now the main thread, whose id is the process's.
-    let main = Living { thread: vm::thread::main(ruby), tid: std::process::id() as Tid, wants_gvl: false };
+    // The forking thread is now the main thread.
+    let main = Living { thread: vm::thread::main(ruby), tid: MAIN_AFTER_FORK.get() as Tid, wants_gvl: false };
     sampler.forget_parents_samples();
     sampler.recordings().all().for_each(|recording| recording.restart_in_child(forking_tid, main.tid));
     memory::after_fork(sampler);

@@ -6,6 +6,8 @@ pub const SIGNALS_OFF: &str = "A recording asked for no signals, so samples were
     Time in a C function is billed to its caller.";
 pub const SIGNALS_TAKEN: &str = "The program handles the signals that the sampler could use, so samples were taken \
     at Ruby's interrupt checks. Set STACKPROF_RS_SIGNAL to a free signal.";
+pub const PORTABLE: &str = "This is the portable build, which takes samples at Ruby's interrupt checks. Time in a C \
+    function that keeps the GVL is billed to its caller.";
 pub const NO_KERNEL_TIME: &str = "This kernel cannot safely signal a thread in a system call, so CPU time in the \
     kernel is spread over each thread's other samples.";
 pub const NO_TIMER: &str = "The kernel refused a CPU timer for some threads (see `ulimit -i`), so their CPU time has \

@@ -1,7 +1,7 @@
 //! Keeps each thread's timers at what its recordings and calls want.
 
 use super::Sampler;
-use crate::platform::{clock, tick_signal};
+use crate::platform::{IS_PORTABLE, clock, tick_signal};
 use crate::sampler::capture::SlotId;
 use crate::sampler::capture::flags::ACTIVE;
 use crate::sampler::recordings::notes;
@@ -52,7 +52,8 @@ impl Sampler {
         let allowed = self.allows_signals();
         self.signal.choose(allowed);
         if self.signal.in_use().is_none() {
-            self.recordings.note(if allowed { notes::SIGNALS_TAKEN } else { notes::SIGNALS_OFF });
+            let why = if allowed { notes::SIGNALS_TAKEN } else { notes::SIGNALS_OFF };
+            self.recordings.note(if IS_PORTABLE { notes::PORTABLE } else { why });
         }
     }
 

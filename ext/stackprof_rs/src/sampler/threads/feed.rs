@@ -2,41 +2,12 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
-use stackprof_profile::model::{EventFormat, KERNEL_SPAN, LabelSet, SCHEDULER_SPAN, kernel_attributes};
+use stackprof_profile::model::{LabelSet, kernel_attributes};
 
+use super::KernelSource;
 use crate::platform::Tid;
 use crate::platform::kernel::{Hits, Turns};
-
-const LOST_SWITCHES: &str = "scheduler_ring_full";
-const LOST_HITS: &str = "kernel_event_ring_full";
-
-#[derive(Clone, Debug)]
-pub enum KernelSource {
-    Scheduler,
-    Tracepoint(Arc<EventFormat>),
-}
-
-impl PartialEq for KernelSource {
-    fn eq(&self, other: &Self) -> bool {
-        self.format().map(EventFormat::id) == other.format().map(EventFormat::id)
-    }
-}
-
-impl KernelSource {
-    pub fn format(&self) -> Option<&EventFormat> {
-        if let Self::Tracepoint(format) = self { Some(format) } else { None }
-    }
-
-    pub fn span_kind(&self) -> &'static str {
-        self.format().map_or(SCHEDULER_SPAN, |_| KERNEL_SPAN)
-    }
-
-    pub fn loss(&self) -> &'static str {
-        self.format().map_or(LOST_SWITCHES, |_| LOST_HITS)
-    }
-}
 
 pub struct Feed {
     source: KernelSource,

@@ -1,6 +1,8 @@
 //! The threads that are being sampled, and their timers.
 
+#[cfg_attr(not(feature = "linux"), path = "no_feed.rs")]
 mod feed;
+mod kernel_source;
 pub mod polling;
 mod signal;
 mod thread;
@@ -8,7 +10,8 @@ mod timers;
 
 use std::io;
 
-pub use feed::{Feed, KernelSource};
+pub use feed::Feed;
+pub use kernel_source::KernelSource;
 pub use signal::SignalChoice;
 use stackprof_profile::OrderedMap;
 pub use thread::{Clocks, SampledThread};

@@ -157,7 +157,7 @@ pub fn catch_up(threads: &mut Registry, slot: SlotId, now: u64) {
     };
     if vm::HAS_GVL_HOOKS {
         waits::record_so_far(slot, now);
-    } else if let Some(mut suspect) = for_wait(thread, now).suspect() {
+    } else if let Some(mut suspect) = (!platform::IS_PORTABLE).then(|| for_wait(thread, now).suspect()).flatten() {
         suspect.ask_kernel();
         suspect.conclude(threads);
     }
@@ -188,7 +188,7 @@ pub fn look_at_sleeper(slot: SlotId, cpu_ns: u64, registers: Option<Registers>) 
 pub fn bookmark_stack(thread: &SampledThread) {
     let slot = thread.slot();
     let is_idle = thread.was_waiting && clock::thread_cpu(thread.tid()) == Some(thread.polled.cpu_ns);
-    if !is_idle && !slot.has_ended() && !vm::thread::ended_silently(slot.thread()) {
+    if !platform::IS_PORTABLE && !is_idle && !slot.has_ended() && !vm::thread::ended_silently(slot.thread()) {
         let mut writer = ring::lock();
         ticks::bill_unwalked(slot, &mut writer, Stack::AsBefore);
         let stack = writer.walk(Some(slot.thread()));

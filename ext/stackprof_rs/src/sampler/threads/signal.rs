@@ -1,8 +1,8 @@
 //! Which signal the threads' timers use.
 
 use crate::platform::{clock, tick_signal};
+use crate::sampler::capture;
 use crate::sampler::capture::flags::{WAKEUP, WITHOUT_SIGNALS};
-use crate::sampler::capture::ticks;
 
 /// Time for the program to install its handler for a signal that was given up to it.
 const HANDOVER_NS: u64 = 1_000_000_000;
@@ -36,7 +36,7 @@ impl SignalChoice {
         let candidates = self.preferred.as_ref().map_or(&tick_signal::DEFAULT_CANDIDATES[..], std::slice::from_ref);
         let mut in_order =
             self.in_use.filter(|it| candidates.contains(it)).into_iter().chain(candidates.iter().copied());
-        let claim = |&signal: &i32| Some(signal) != given_up && tick_signal::claim(signal, ticks::on_tick);
+        let claim = |&signal: &i32| Some(signal) != given_up && capture::claim(signal);
         self.in_use = if allowed { in_order.find(claim) } else { None };
         if self.in_use.is_none() != WITHOUT_SIGNALS.get() {
             WITHOUT_SIGNALS.set(self.in_use.is_none());

@@ -2,26 +2,17 @@
 //!
 //! That reads `/proc` and debug information, so it has a lock of its own. Whoever needs both takes this one first.
 
+#[cfg_attr(not(feature = "linux"), path = "no_tables.rs")]
+mod tables;
+#[cfg(feature = "linux")]
 mod tail;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use stackprof_profile::model::{Frame, Function, Stacks};
-pub use tail::Reach;
-use tail::Tail;
+pub use tables::Unwinder;
 
-use super::capture::native_copies::NativeCopy;
-use crate::platform::clock;
-use crate::platform::unwind::{AddressSpace, ModuleKind, Modules, Namer};
-
-/// The loader would say when a library comes or goes, but only under a lock that a forked child may inherit held.
-/// So the mappings are read again when an address is in none, and this often in case one was replaced.
-const MAPPINGS_LAST_NS: u64 = 1_000_000_000;
-const PAUSE_AFTER_READING_IN_VAIN_NS: u64 = 250_000_000;
-/// Parsing takes several times this in memory, and whoever ends a recording waits for it.
-const MOST_DEBUG_BYTES: u64 = 4 << 20;
-
-const NO_MAPPINGS: &str = "Native frames are missing, because /proc/self/maps could not be read.";
+use crate::vm;
 
 static UNWINDER: LazyLock<Mutex<Unwinder>> = LazyLock::new(Mutex::default);
 
@@ -33,20 +24,6 @@ pub fn is_busy() -> bool {
     matches!(UNWINDER.try_lock(), Err(TryLockError::WouldBlock))
 }
 
-/// Keeps what it has read of binaries, so that the next recording need not read the files again.
-#[derive(Default)]
-pub struct Unwinder {
-    modules: Modules,
-    /// `None` if `/proc` cannot be read.
-    space: Option<AddressSpace>,
-    read_at: u64,
-    paused_until: u64,
-    tail: Tail,
-    namer: Option<Namer>,
-    names: Stacks<Function>,
-    frames: Vec<Frame>,
-}
-
 pub struct Unwound<'a> {
     pub names: &'a Stacks<Function>,
     /// Outermost first.
@@ -56,52 +33,18 @@ pub struct Unwound<'a> {
     pub note: Option<String>,
 }
 
-impl Unwinder {
-    pub fn forget_mappings(&mut self) {
-        (self.space, self.read_at, self.paused_until) = (None, 0, 0);
-    }
+/// How far up the machine's stack is known to belong to the innermost Ruby frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// For a method in C that Ruby code has called.
+    Interpreter,
+    /// Frames further up may be those of another method in C, which has called this one or yielded to it.
+    FirstRubyFrame,
+}
 
-    pub fn forget_names(&mut self) {
-        (self.namer, self.names) = (None, Stacks::default());
-    }
-
-    pub fn unwind(&mut self, copy: &NativeCopy, reach: Reach) -> Unwound<'_> {
-        self.find_tail(copy, reach);
-        let namer = self.namer.get_or_insert_with(|| Namer::with_debug_info_up_to(MOST_DEBUG_BYTES));
-        self.frames.clear();
-        for &location in self.tail.frames.iter().rev() {
-            let ids = namer.frames(&self.modules, &mut self.names, location);
-            self.frames.extend(ids.iter().map(|&id| self.names.frame(id)));
-        }
-        Unwound { names: &self.names, frames: &self.frames, is_cut: self.tail.is_cut, note: self.note() }
-    }
-
-    fn find_tail(&mut self, copy: &NativeCopy, reach: Reach) {
-        self.find_tail_as_mapped(copy, reach);
-        let age_ns = copy.time_ns().saturating_sub(self.read_at);
-        let may_be_new = self.tail.was_lost && age_ns > 0 && copy.time_ns() > self.paused_until;
-        if may_be_new || (age_ns > MAPPINGS_LAST_NS && !self.tail.frames.is_empty()) {
-            self.read_at = clock::monotonic();
-            self.space = AddressSpace::of_own_process().ok().or(self.space.take());
-            self.find_tail_as_mapped(copy, reach);
-            if self.tail.was_lost {
-                self.paused_until = self.read_at + PAUSE_AFTER_READING_IN_VAIN_NS;
-            }
-        }
-    }
-
-    fn find_tail_as_mapped(&mut self, copy: &NativeCopy, reach: Reach) {
-        match &self.space {
-            Some(space) => self.tail.unwind(space, &mut self.modules, copy, reach),
-            None => self.tail = Tail { was_lost: true, ..Tail::default() },
-        }
-    }
-
-    fn note(&self) -> Option<String> {
-        let mut modules = self.tail.frames.iter().map(|frame| frame.module);
-        match modules.find(|&id| self.modules.get(id).kind() == ModuleKind::Unreadable) {
-            Some(unreadable) => self.modules.problem(unreadable),
-            None => self.space.is_none().then(|| NO_MAPPINGS.into()),
-        }
+impl Reach {
+    /// A method in C has no line.
+    pub fn of(root_first: &[(vm::Object, Option<u32>)]) -> Self {
+        if matches!(root_first, [.., (_, Some(_)), (_, None)]) { Self::Interpreter } else { Self::FirstRubyFrame }
     }
 }

@@ -5,30 +5,14 @@
 
 use std::ops::ControlFlow;
 
+use super::Reach;
 use crate::platform::unwind::{AddressSpace, End, Location, ModuleId, ModuleKind, Modules};
-
 use crate::sampler::capture::native_copies::NativeCopy;
 use crate::vm;
 
 /// The interpreter's loop is several times this. Taking another large function for it only ends a walk early.
 const SMALLEST_INTERPRETER_BYTES: u64 = 10 << 10;
 const MOST_FRAMES: usize = 512;
-
-/// How far up the machine's stack is known to belong to the innermost Ruby frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    /// For a method in C that Ruby code has called.
-    Interpreter,
-    /// Frames further up may be those of another method in C, which has called this one or yielded to it.
-    FirstRubyFrame,
-}
-
-impl Reach {
-    /// A method in C has no line.
-    pub fn of(root_first: &[(vm::Object, Option<u32>)]) -> Self {
-        if matches!(root_first, [.., (_, Some(_)), (_, None)]) { Self::Interpreter } else { Self::FirstRubyFrame }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Tail {

@@ -68,7 +68,10 @@ impl Rounds {
         if WITHOUT_SIGNALS.get() {
             sampler = self.ask_for_sample(sampler, now);
         }
-        sampler = self.poll(sampler, now);
+        // Only the kernel can tell a sleeping thread from one that waits for a CPU.
+        if !platform::IS_PORTABLE {
+            sampler = self.poll(sampler, now);
+        }
         sampler.call_witnesses(now);
         sampler = read_baselines(sampler, now);
         if now >= self.chores_at && sampler.recordings().active().next().is_some() {
@@ -154,7 +157,7 @@ impl Rounds {
             JOB_WANTED_NOW.set(true);
         }
         // Compaction takes SIGSEGV too, but only for a moment.
-        let unguarded = !gc::is_running() && !walk::is_guarded() && !gc::is_running();
+        let unguarded = !platform::IS_PORTABLE && !gc::is_running() && !walk::is_guarded() && !gc::is_running();
         if std::mem::replace(&mut self.was_unguarded, unguarded) && unguarded {
             sampler.recordings().note(notes::UNGUARDED);
         }

@@ -27,7 +27,9 @@ static SPARES: [Spare; STACKS] =
 pub fn prepare() {
     static MAPPED: Once = Once::new();
     MAPPED.call_once(|| {
-        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        #[cfg(target_os = "linux")]
+        let kind = kind | libc::MAP_STACK;
         for spare in &SPARES {
             // SAFETY: makes a new mapping, and opens all of it but its guard.
             unsafe {
