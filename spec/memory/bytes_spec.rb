@@ -49,7 +49,8 @@ RSpec.describe "The bytes of a heap profile", :in_folder do
     it "stand beside RSS and the heap's size, with what is unexplained" do
       profile = Profiler::Profile.read("after.pb.gz")
       expect(profile.stats.values_at(:rss, :heap)).to match(truth.map { be_within(5).percent_of(_1) })
-      expect(profile.to_s(metric: :inuse_space)).to match(/RSS is 1\d\d\.\d MiB.* for 76\.\d MiB.*Unexplained: 3\d\.\d MiB/)
+      expect(profile.to_s(metric: :inuse_space))
+        .to match(/RSS is 1\d\d\.\d MiB.* for 76\.\d MiB.*Unexplained: 3\d\.\d MiB/)
       expect(profile.filter(labels: { allocation_class: "Array" }).stats).to include(rss: nil, heap: nil)
     end
 

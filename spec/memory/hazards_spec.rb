@@ -110,7 +110,8 @@ RSpec.describe "Memory profiles and their host" do
     skip obstacle if obstacle
 
     script = "Profiler.profile(heap: true, allocations: :exact) { $kept = Array.new(50_000) { +'' }; GC.compact }"
-    run_command(*%w[strace -o calls -e process_vm_readv], RbConfig.ruby, "-I#{ROOT}/lib", "-rstackprof_rs", "-e", script)
+    run_command(*%w[strace -o calls -e process_vm_readv], RbConfig.ruby, "-I#{ROOT}/lib", "-rstackprof_rs", "-e",
+                script)
     expect(File.foreach("calls").grep(/\Aprocess_vm_readv/).size).to be_between(1, 5000)
   end
 end

@@ -89,9 +89,12 @@ pub fn each_move(_: &Collector, range: Range<usize>, mut visit: impl FnMut(usize
     const WORD: usize = size_of::<usize>();
     // `struct RMoved` has these two words, and then the new address.
     const MOVED: [usize; 2] = [ruby_value_type::RUBY_T_MOVED as usize, rb_sys::special_consts::Qundef as usize];
+    // Ruby 3.1 may set a flag beside the type. Later ones have wide slots, whose insides must not be taken for these.
+    const FLAGS: usize = if cfg!(ruby_lt_3_2) { ruby_value_type::RUBY_T_MASK as usize } else { usize::MAX };
+    let has_moved = |slot: &[usize]| [slot[0] & FLAGS, slot[1]] == MOVED;
     let mut words = vec![0; range.len() / WORD];
     process::copy_what_is_readable(range.start, &mut words)?;
-    for (index, slot) in words.chunks_exact(SLOT_WORDS).enumerate().filter(|(_, slot)| slot[..2] == MOVED) {
+    for (index, slot) in words.chunks_exact(SLOT_WORDS).enumerate().filter(|(_, slot)| has_moved(slot)) {
         visit(range.start + index * SLOT_WORDS * WORD, slot[2]);
     }
     Ok(())
