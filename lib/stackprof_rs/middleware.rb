@@ -4,8 +4,8 @@ require "rack"
 require_relative "requests/requests"
 require_relative "dashboard/access"
 require_relative "dashboard/routes"
-require_relative "requests/body"
 require_relative "requests/exchange"
+require_relative "requests/response_part"
 
 module StackprofRs
   # Rack middleware that samples every request, keeps the slow ones, and serves a dashboard of them.

@@ -51,6 +51,7 @@ RSpec.describe "A query of load_async", :in_folder do
                           ActiveRecord::Base.connection.create_table(:posts)
                           class Post < ActiveRecord::Base; end
                           Post.count
+                          ActiveRecord::Base.asynchronous_queries_tracker.start_session
                           RAN = []
                           ActiveRecord::FutureResult.prepend(Module.new { def execute_or_skip = super.tap { RAN << true } })
                         RUBY

@@ -55,6 +55,27 @@ RSpec.describe "Profiler::Middleware" do
     expect(stored).to match([have_attributes(duration: be >= 0.16)])
   end
 
+  it "includes the callbacks that a server runs after the response, and leaves their order and errors alone" do
+    [stream, ["ok"]].each do |app_body|
+      calls = []
+      first = ->(*arguments) { calls << [:first, arguments.drop(1)] and wait_for_service(0.2) }
+      app = middleware(lint: false) do |env|
+        env["rack.response_finished"].push(first, proc { calls << :second and raise IOError })
+        [200, {}, app_body]
+      end
+      2.times do
+        env = { "PATH_INFO" => "/", "rack.response_finished" => callbacks = [] }
+        app.call(env).last.then { |body| body.each(&:itself) && body.respond_to?(:close) && body.close }
+        expect { callbacks.pop.call(env, 200, {}, nil) }.to raise_error(IOError)
+        callbacks.pop.call(env, 200, {}, nil)
+        expect(callbacks).to be_empty
+      end
+      expect(calls).to eq([:second, [:first, [200, {}, nil]]] * 2)
+    end
+    expect(stream.closes).to eq(2)
+    expect(stored.map { seconds_of(_1, :wall, under: "wait_for_service") }).to have_attributes(size: 4).and all(be > 0.1)
+  end
+
   it "gives a body that answers to what the app's does" do
     callable = ->(io) { io << "called".tap { sleep 0.12 } }
     file = Struct.new(:to_path).new("/a/file")

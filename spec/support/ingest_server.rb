@@ -3,7 +3,7 @@
 require "socket"
 require "uri"
 
-# Pyroscope's /ingest on loopback, with the default limits and the replies that its source has. It decodes pprof by itself.
+# Pyroscope's /ingest on loopback, with the default limits and replies of its source. It decodes pprof by itself.
 class IngestServer
   Upload = Struct.new(:path, :query, :headers, :body, :status) do
     def profile = Profiler::Profile.read(StringIO.new(body))

@@ -39,9 +39,12 @@ module StackprofRs
     def initialize
       @roster = nil
       return if Watcher.disabled?
-      return Log.seldom("listening #{Extension.linux_obstacle}") if Extension.linux_obstacle
 
-      Interrupts.undoing(-> { stop }) { Interrupts.deferred { start } }
+      if (obstacle = Extension.linux_obstacle)
+        Log.seldom("listening #{obstacle}")
+      else
+        Interrupts.undoing(-> { stop }) { Interrupts.deferred { start } }
+      end
     end
 
     def running? = Listener.send(:running).include?(self)

@@ -37,7 +37,8 @@ module StackprofRs
       # Newest first, each with the time `at` which it was written.
       def memory_readings
         times = times_by_file
-        Native.memory_readings(times.keys).zip(times.values).filter_map { |facts, at| { **facts, at: } if facts in Hash }
+        readings = Native.memory_readings(times.keys)
+        readings.zip(times.values).filter_map { |facts, at| { **facts, at: } if facts in Hash }
       end
 
       # Nil for an endpoint that no window knows.

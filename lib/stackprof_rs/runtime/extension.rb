@@ -84,7 +84,7 @@ module StackprofRs
 
       # Returns why not. Where the gem has never been tried, it must not stop the app from starting.
       def load_if_possible
-        return "needs CRuby on Linux or macOS, and this is #{RUBY_ENGINE} on #{RUBY_PLATFORM}" unless Platform.any_build?
+        return "needs CRuby on Linux or macOS, not #{RUBY_ENGINE} on #{RUBY_PLATFORM}" unless Platform.any_build?
         return load_library if folder_with(Platform::PORTABLE_MARK)
 
         failure = folder_with(Platform::FAILURE)&.then { File.read(File.join(_1, Platform::FAILURE)) }

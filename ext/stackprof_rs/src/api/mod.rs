@@ -19,6 +19,7 @@ mod machine;
 mod profile;
 #[cfg(feature = "linux")]
 mod record;
+mod response;
 #[cfg(feature = "linux")]
 mod rule;
 mod slow_request;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use magnus::typed_data::Obj;
 use magnus::value::LazyId;
 use magnus::{
-    Error, Integer, IntoValue, RArray, RClass, RHash, RModule, RString, Ruby, TypedData, Value, function, method,
-    prelude::*,
+    Error, Integer, IntoValue, RArray, RHash, RModule, RString, Ruby, TypedData, Value, function, method, prelude::*,
 };
 
 use super::endpoints::NativeEndpoints;
 use super::slow_request::{OWNER, capture};
-use super::{calls, field, in_sampler, symbol_hash};
+use super::{calls, field, in_sampler, response, symbol_hash};
 use crate::platform::unseen;
 use crate::requests::{self, Outer, Rules, Session, Start, Subject, Tracker, Way};
 use crate::vm::around::{self, Around, MayCall, Outcome, Unfinished};
@@ -21,15 +20,13 @@ use crate::vm::{self, Object, plain};
 #[magnus::wrap(class = "StackprofRs::Native::Tracker", free_immediately)]
 struct NativeTracker(Arc<Tracker>);
 
-static BODY_CLASS: std::sync::OnceLock<magnus::value::Opaque<RClass>> = std::sync::OnceLock::new();
-
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Tracker", ruby.class_object())?;
     // Looked up now, because `Native` is about to become a private constant.
     NativeTracker::class(ruby);
     class.define_singleton_method("new", function!(NativeTracker::new, 2))?;
     class.define_singleton_method("labelling", function!(NativeTracker::labelling, 0))?;
-    class.define_singleton_method("body_class=", function!(set_body_class, 1))?;
+    class.define_singleton_method("wrap_in", function!(response::set_wrappers, 2))?;
     class.define_method("start", method!(NativeTracker::start, 1))?;
     class.define_method("stop", method!(|this: &NativeTracker| this.0.set_session(None), 0))?;
     class.define_method("started?", method!(|this: &NativeTracker| this.0.session().is_some(), 0))?;
@@ -45,8 +42,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     vm::ractor_safe(ruby, || {
         around::define::<Serving>(class.as_value(), c"serve");
         around::define::<Following>(class.as_value(), c"follow");
-        around::define::<Reading>(singleton, c"reading_body");
-        around::define::<Closing>(singleton, c"closing_body");
+        around::define::<Reading>(singleton, c"within_request");
+        around::define::<Closing>(singleton, c"ending_request");
         native.define_singleton_method(
             "in_request?",
             function!(|ruby: &Ruby| stack::has(ruby, Room::ForHook) && requests::is_in_request(ruby), 0),
@@ -62,11 +59,6 @@ fn endpoint(ruby: &Ruby) -> Option<String> {
 /// Nil if the request is no longer open.
 fn split(ruby: &Ruby, number: u64) -> Result<Option<RHash>, Error> {
     in_sampler(ruby, || requests::split(ruby, number))?.map(|split| symbol_hash(ruby, split)).transpose()
-}
-
-fn set_body_class(ruby: &Ruby, class: RClass) {
-    ruby.gc_register_mark_object(class);
-    BODY_CLASS.get_or_init(|| class.into());
 }
 
 /// Interrupts must be deferred.
@@ -148,13 +140,13 @@ fn finish(ruby: &Ruby, number: u64, may_call: MayCall) -> Result<(), Unfinished>
 struct Running {
     number: u64,
     outer: Outer,
-    /// The `Native::Tracker`, for a request. A job's block gives no response.
-    serving: Option<Value>,
+    /// The `Native::Tracker` and the env, for a request. A job's block gives no response.
+    serving: Option<(Value, RHash)>,
 }
 
 impl Running {
     fn begin(ruby: &Ruby, start: Start<'_>) -> Option<Self> {
-        let serving = matches!(start.subject, Subject::Env(_)).then_some(start.owner);
+        let serving = if let Subject::Env(env) = start.subject { Some((start.owner, env)) } else { None };
         requests::begin(ruby, start).map(|(number, outer)| Self { number, outer, serving })
     }
 
@@ -165,30 +157,20 @@ impl Running {
             Outcome::Returned(value) => (RArray::from_value(value).filter(|_| self.serving.is_some()), None),
             Outcome::Left(error) => (None, error),
         };
-        let [status, headers, body] = [0, 1, 2].map(|index| response.map(|response| plain::element(response, index)));
-        let text_of =
-            |name| match self.serving.and_then(magnus::RTypedData::from_value).filter(|_| may_call == MayCall::Yes) {
-                Some(tracker) => Ok(tracker.ivar_get::<_, Value>(*OWNER)?.funcall(*TEXT_OF, (name,))?),
-                None => Err(Unfinished::NeedsRuby),
-            };
+        let status = response.map(|response| plain::element(response, 0));
+        let tracker = self.serving.and_then(|(tracker, _)| magnus::RTypedData::from_value(tracker));
+        let text_of = |name| match tracker.filter(|_| may_call == MayCall::Yes) {
+            Some(tracker) => Ok(tracker.ivar_get::<_, Value>(*OWNER)?.funcall(*TEXT_OF, (name,))?),
+            None => Err(Unfinished::NeedsRuby),
+        };
         if stack::has(ruby, Room::ForCall) && !requests::answer(ruby, self.number, (status, error), text_of)? {
             return Ok(());
         }
-        let streams = body.filter(|body| !body.is_nil() && !plain::is_plain_array(ruby, *body)).zip(BODY_CLASS.get());
-        let (Some(status), Some(headers), Some((body, &class))) = (status, headers, streams) else {
-            return finish(ruby, self.number, may_call);
-        };
-        *outcome = Outcome::Returned(
-            ruby.ary_new_from_values(&[status, headers, self.follow(ruby, ruby.get_inner(class), body)]).as_value(),
-        );
+        match response.zip(self.serving).and_then(|(it, (_, env))| response::follow(ruby, self.number, env, it)) {
+            Some(followed) => *outcome = Outcome::Returned(followed.as_value()),
+            None => finish(ruby, self.number, may_call)?,
+        }
         Ok(())
-    }
-
-    fn follow(self, ruby: &Ruby, class: RClass, body: Value) -> Value {
-        static BODY: LazyId = LazyId::new("@body");
-        static REQUEST: LazyId = LazyId::new("@request");
-        let id = |name| LazyId::get_inner_with(name, ruby);
-        plain::make(class, &[(id(&BODY), body), (id(&REQUEST), self.number.into_value_with(ruby))])
     }
 }
 
@@ -271,7 +253,7 @@ fn enter(ruby: &Ruby, arguments: &[Value], is_reading: bool) -> Option<(u64, Out
     requests::enter(ruby, number, is_reading).map(|outer| (number, outer))
 }
 
-/// `reading_body(request)` runs its block as part of that request.
+/// `within_request(request)` runs its block as part of a request that has been answered.
 #[derive(Clone, Copy)]
 struct Reading((u64, Outer));
 
@@ -288,7 +270,7 @@ impl Around for Reading {
     }
 }
 
-/// `closing_body(request)` does too, and then ends the request.
+/// `ending_request(request)` does too, and then ends the request.
 #[derive(Clone, Copy)]
 struct Closing((u64, Outer));
 

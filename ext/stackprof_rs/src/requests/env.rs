@@ -1,7 +1,7 @@
 //! What is read of a Rack env.
 
 use magnus::value::Lazy;
-use magnus::{RHash, RString, Ruby, Value, prelude::*};
+use magnus::{RArray, RHash, RString, Ruby, Value, prelude::*};
 
 use crate::vm::{self, plain};
 
@@ -25,6 +25,7 @@ keys! {
     REQUEST_START = "HTTP_X_REQUEST_START",
     QUEUE_START = "HTTP_X_QUEUE_START",
     BODY_WAIT_MS = "puma.request_body_wait",
+    RESPONSE_FINISHED = "rack.response_finished",
     ENDPOINT = "stackprof_rs.endpoint",
     ENDPOINT_LABEL = "endpoint",
     SINATRA_ROUTE = "sinatra.route",
@@ -55,6 +56,10 @@ pub fn with_bytes<T>(ruby: &Ruby, env: RHash, key: &Lazy<RString>, read: impl Fn
 pub fn asks_for_profile(ruby: &Ruby, env: RHash) -> bool {
     with_bytes(ruby, env, &QUERY, |query| query.split(|&byte| byte == b'&').any(|pair| pair == b"profile=1"))
         || with_bytes(ruby, env, &PROFILE_HEADER, |value| value == b"1")
+}
+
+pub fn callbacks_after_response(ruby: &Ruby, env: RHash) -> Option<RArray> {
+    get(ruby, env, &RESPONSE_FINISHED).and_then(RArray::from_value)
 }
 
 /// The name that the app or its router has put there.

@@ -6,7 +6,8 @@
 //! 1. `begin` gives it a number, and tells the sampler. Its samples carry that number.
 //! 2. `events` notes its queries and views, and the controller that it reaches.
 //! 3. `answer` names its endpoint, when the app returns.
-//! 4. `finish` adds its clocks to that endpoint's sums, when the body is closed. Only a slow one goes on to Ruby.
+//! 4. `finish` adds its clocks to that endpoint's sums, when the server is done with the response. Only a slow one
+//!    goes on to Ruby.
 
 mod allowance;
 mod beginning;
@@ -29,7 +30,7 @@ mod watched;
 pub use beginning::{Outer, Start, Subject, Way, begin, enter, way_of};
 pub use ending::{abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
 pub use endpoints::Endpoints;
-pub use env::asks_for_profile;
+pub use env::{asks_for_profile, callbacks_after_response};
 pub use hanging::capture_hanging;
 #[cfg(feature = "linux")]
 pub use in_flight::{InFlight, in_flight};

@@ -48,6 +48,12 @@ pub fn element(array: magnus::RArray, index: usize) -> Value {
     unsafe { Value::from_raw(rb_sys::rb_ary_entry(array.as_raw(), index as _)) }
 }
 
+/// The Array must not be frozen.
+pub fn set_element(array: magnus::RArray, index: usize, element: Value) {
+    // SAFETY: it is an Array, which grows as needed.
+    unsafe { rb_sys::rb_ary_store(array.as_raw(), index as _, element.as_raw()) }
+}
+
 /// Whether it is an Array and of no subclass.
 pub fn is_plain_array(ruby: &magnus::Ruby, object: Value) -> bool {
     class_of(object).as_raw() == ruby.class_array().as_raw()
