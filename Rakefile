@@ -49,6 +49,15 @@ end
 desc "Run every spec on this Ruby, except those under the paths that are given"
 task("spec:all", [:without] => :compile) { |_, paths| run_specs(without: paths.to_a) }
 
+desc "Run the specs that apply to the portable build: the quick ones, the shares of time, and the example app's causes"
+task "spec:portable" => :compile do
+  abort "Set STACKPROF_RS_PORTABLE=1" unless CargoBuild.portable?
+  slow = %w[spec/accuracy/workloads_spec.rb spec/findings/example_app_spec.rb]
+  run_specs("--tag", "~linux", "--tag", "~exhaustive", "--tag", "~any_ruby",
+            without: %w[spec/record spec/kernel spec/live] + slow)
+  slow.map { |file| Thread.new { ruby(*RSPEC, "--tag", "portable", file) } }.each(&:join)
+end
+
 desc "Run the Rust tests"
 task :cargo_test do
   sh CargoBuild.cargo, "test", "--locked"

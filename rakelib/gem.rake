@@ -13,7 +13,7 @@ class NativeGem
   def build(folder)
     Dir.mktmpdir("stackprof_rs") do |stage|
       @rubies.each { |ruby| compile(ruby, "#{stage}/lib") }
-      spec = specification(Dir.glob("lib/stackprof_rs/*/*", base: stage).sort)
+      spec = specification(Dir.glob("lib/stackprof_rs/[0-9]*/*", base: stage).sort)
       spec.files.each { |file| copy(file, stage) unless File.exist?("#{stage}/#{file}") }
       path = File.join(File.expand_path(FileUtils.mkdir_p(folder).first), spec.file_name)
       Dir.chdir(stage) { Gem::Package.build(spec, false, false, path) }

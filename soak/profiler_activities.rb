@@ -9,6 +9,7 @@ require_relative "activities"
 class ProfilerActivities < Activities
   ABLE = Profiler.capabilities
   SWITCHES = %i[allocations heap native scheduler syscalls].select { ABLE[_1] }.freeze
+  LISTENS = !Profiler.const_get(:Extension).portable?
   FORMATS = %i[pprof html folded text tef firefox stackprof].freeze
   RECORDER = Profiler::StackRecorder.new
 
@@ -28,12 +29,13 @@ class ProfilerActivities < Activities
   # These run through every round, and are never stopped.
   def self.leave_running(without)
     Profiler.logger = FailingLogger
-    Profiler.listen
-    memory = %i[allocations heap].to_h { [_1, ABLE[_1] && !without.include?(_1)] }
-    RECORDER.start(frequency: 10_000, native: !without.include?(:native), **memory)
+    Profiler.listen if LISTENS
+    switches = %i[allocations heap native].to_h { [_1, ABLE[_1] && !without.include?(_1)] }
+    RECORDER.start(frequency: 10_000, **switches)
     return if without.include?(:export)
 
-    Profiler.continuous(to: "export", every: 0.5, frequency: 997, max_bytes: 1 << 20, budget: 1, **memory)
+    Profiler.continuous(to: "export", every: 0.5, frequency: 997, max_bytes: 1 << 20, budget: 1,
+                        **switches.except(:native))
   end
 
   def recordings
@@ -94,6 +96,8 @@ class ProfilerActivities < Activities
   ensure
     connection&.close
   end
+
+  remove_method :dumps, :attachments unless LISTENS
 
   def collectors
     counter = Profiler.collector(measure_overhead: one_in(5)) { work(1000) }

@@ -80,12 +80,16 @@ RSpec.describe "Installing the gem outside the checkout", :any_ruby, :in_folder 
     expect(Dir.glob("**/*.rs", base: home)).to be_empty
   end
 
-  it "installs off Linux with no cargo and no extension" do
-    File.write("darwin.rb", 'Object.send(:remove_const, :RUBY_PLATFORM); RUBY_PLATFORM = "arm64-darwin24"')
-    off_linux = env.merge("RUBYOPT" => "-r#{File.expand_path("darwin.rb")}", "CARGO" => "/no/cargo")
-    install_built_gem(env: off_linux)
-    expect(Dir.glob("**/*.so", base: home)).to be_empty
-    expect(succeed(RbConfig.ruby, "-e", "require 'stackprof_rs'; p Profiler.with_labels(a: 1) { 2 }",
-                   env: off_linux)).to eq("2\n")
+  { "a Mac" => [:RUBY_PLATFORM, "arm64-darwin24"], "a newer Ruby" => [:RUBY_VERSION, "4.1.0"] }.each do |where, faked|
+    it "succeeds on #{where} though the build fails, and then passes through and says why" do
+      File.write("fake.rb", "Object.send(:remove_const, :#{faked[0]}); #{faked[0]} = #{faked[1].dump}")
+      there = env.merge("RUBYOPT" => "-r#{File.expand_path("fake.rb")}", "CARGO" => "/no/cargo")
+      install_built_gem(env: there)
+      expect(Dir.glob("**/*.so", base: home)).to be_empty
+      expect(succeed(RbConfig.ruby, "-e", "require 'stackprof_rs'; p Profiler.with_labels(a: 1) { 2 }", env: there))
+        .to eq("2\n")
+      doctor = run_command(RbConfig.ruby, "#{home}/bin/stackprof-rs", "doctor", env: there)
+      expect(doctor.out + doctor.err).to include("cargo was not found", "gem pristine stackprof_rs")
+    end
   end
 end

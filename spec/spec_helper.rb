@@ -15,6 +15,7 @@ require_relative "support/watching"
 require_relative "support/work"
 
 ROOT = File.expand_path("..", __dir__)
+PORTABLE = StackprofRs.const_get(:Extension).portable?
 
 RSpec.configure do |config|
   config.disable_monkey_patching!
@@ -28,6 +29,7 @@ RSpec.configure do |config|
   end
   config.before { start_counting_stolen_time }
   config.before(:example, :yjit) { skip "this Ruby is built without YJIT" unless Subprocess.yjit? }
+  config.before(:example, :linux) { skip "it needs the Linux build" if PORTABLE }
   config.before(:example, :gvl) { skip Profiler.unavailable[:gvl] unless Profiler.capabilities[:gvl] }
   config.before(:example, :perf) do
     skip Profiler.unavailable[:high_frequency] unless Profiler.capabilities[:high_frequency]

@@ -2,7 +2,7 @@
 
 require_relative "../support/mixed_stacks"
 
-RSpec.describe "Native frames" do
+RSpec.describe "Native frames", :linux do
   include MixedStacks
 
   [[], %w[--yjit --yjit-call-threshold=1]].each do |flags|

@@ -13,7 +13,7 @@ RSpec.describe "Where a thread's time is billed" do
     end
   end
 
-  it "gives a C call that blocks while holding the GVL its full time, on its own frame" do
+  it "gives a C call that blocks while holding the GVL its full time, on its own frame", :linux do
     profile, took = profile_and_value("burn(0.1); wall_time_of { Probe.block_with_gvl(0.6) }.tap { burn(0.1) }")
     expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked")).to be_between(0.5, took + 0.1)
     expect(seconds_of(profile, :cpu, leaf: "Probe.block_with_gvl")).to be < 0.02
@@ -29,7 +29,16 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :wall, leaf: "Probe.spin_without_gvl", state: "blocked")).to be < lost + 0.02
   end
 
-  it "finds many short calls that block while holding the GVL" do
+  it "gives the time of such a call to the method that made it", :gvl do
+    profile, took = profile_and_value(<<~RUBY)
+      def stall = Probe.block_with_gvl(0.6)
+      first_job(0.1)
+      wall_time_of { stall }.tap { second_job(0.1) }
+    RUBY
+    expect(seconds_of(profile, :wall, under: "stall", state: "blocked")).to be_between(0.5, took + 0.1)
+  end
+
+  it "finds many short calls that block while holding the GVL", :linux do
     profile, took = profile_and_value("Array.new(200) { burn(0.003); wall_time_of { Probe.block_with_gvl(0.005) } }")
     expect(seconds_of(profile, :wall, leaf: "Probe.block_with_gvl", state: "blocked"))
       .to be_between(0.7, 1.5 * took.sum)

@@ -18,7 +18,9 @@ RSpec.describe "Shares and totals against the OS clocks" do
   end
 
   %i[split half_asleep long_sort zlib_beside_ruby garbage fibers syscalls].each do |name|
-    it("hold for #{name}", :perf, exhaustive: name != :split) { expect_true_shares(name, points: 2) }
+    it "hold for #{name}", :perf, :portable, exhaustive: name != :split do
+      expect_true_shares(name, points: PORTABLE ? 3 : 2)
+    end
   end
 
   it("hold with YJIT on", :exhaustive, :perf, :yjit) { expect_true_shares(:split, points: 2, flags: ["--yjit"]) }

@@ -3,7 +3,14 @@
 RSpec.describe "Profiler.collector" do
   let(:hardware) { %i[instruction_count branch_misses cycles cache_misses] }
 
-  it "agrees with the clocks, and keeps the block's value" do
+  it "gives clocks and Ruby's counts in every build, and a reason for the rest" do
+    before = cpu_now
+    counter = Profiler.collector { Array.new(1000) { Object.new } && burn(0.05) }
+    expect(counter).to have_attributes(cpu_time_ns: be_between(49e6, (cpu_now - before) * 1e9), allocations: be > 1000)
+    expect(counter.unavailable.keys).to match_array(counter.to_h.select { |_, count| count.nil? }.keys)
+  end
+
+  it "agrees with the clocks, and keeps the block's value", :linux do
     began = [cpu_now, wall_now]
     counter = Profiler.collector { [burn(0.03), sleep(0.03), :done].last }
     expect(counter.value).to eq(:done)
@@ -12,7 +19,7 @@ RSpec.describe "Profiler.collector" do
     expect(counter.context_switches).to be >= 1
   end
 
-  it "counts page faults, allocations and collections" do
+  it "counts page faults, allocations and collections", :linux do
     counter = Profiler.collector do
       1000.times { Object.new }
       GC.start
@@ -35,7 +42,7 @@ RSpec.describe "Profiler.collector" do
     expect(net.map(&:allocations).min).to eq(0)
   end
 
-  it "gives a reason for each nil, and for nothing else" do
+  it "gives a reason for each nil, and for nothing else", :linux do
     counter = Profiler.collector(events: %w[LLC-load-misses cpu-migrations]) { burn(0.001) }
     expect(counter.unavailable.keys).to eq(counter.to_h.select { |_, count| count.nil? }.keys)
     expect(counter.to_s).to include("cpu_time_ns", *counter.unavailable.values)
@@ -49,14 +56,14 @@ RSpec.describe "Profiler.collector" do
     expect(large.fdiv(small)).to be_within(2).of(10)
   end
 
-  it "counts more events by name", :perf do
+  it "counts more events by name", :linux, :perf do
     counter = Profiler.collector(events: ["task-clock", :minor_faults, :cycles]) { burn(0.02) }
     expect([counter.task_clock, counter["task-clock"], counter.time_enabled_ns]).to all(be > 15_000_000)
     expect(counter.to_h.keys.last(3)).to eq(%i[gc_time_ns task_clock minor_faults])
     expect { counter[:major_faults] }.to raise_error(ArgumentError, /was not counted/)
   end
 
-  it "nests, and leaves out other threads" do
+  it "nests, and leaves out other threads", :linux do
     inner = nil
     outer = Profiler.collector do
       burn(0.01)
@@ -80,7 +87,7 @@ RSpec.describe "Profiler.collector" do
     expect(catch(:out) { Profiler.collector { throw :out, 1 } }).to eq(1)
   end
 
-  it "refuses bad arguments", :untyped do
+  it "refuses bad arguments", :linux, :untyped do
     expect { Profiler.collector }.to raise_error(ArgumentError, /needs a block/)
     expect do
       Profiler.collector(events: [:flops]) do
@@ -91,7 +98,7 @@ RSpec.describe "Profiler.collector" do
     expect { Profiler.collector(measure_overhead: 1) { 1 } }.to raise_error(ArgumentError, /measure_overhead/)
   end
 
-  it "works in threads, forks and traps, and leaks no descriptor" do
+  it "works in threads, forks and traps, and leaks no descriptor", :linux do
     growth, in_child, in_trap = answer_of(<<~RUBY)
       Profiler.collector {}
       before = kernel_resources[:descriptors]
@@ -108,7 +115,7 @@ RSpec.describe "Profiler.collector" do
     expect([growth, in_child, in_trap]).to match([be < 80, true, 7])
   end
 
-  it "leaves alone a descriptor that the program has taken over", :perf do
+  it "leaves alone a descriptor that the program has taken over", :linux, :perf do
     expect(answer_of(<<~RUBY)).to match([/closed/, "mine", be_positive])
       reader, writer = IO.pipe
       writer.write("mine")
@@ -119,7 +126,7 @@ RSpec.describe "Profiler.collector" do
     RUBY
   end
 
-  it "counts the rest where perf is denied" do
+  it "counts the rest where perf is denied", :linux do
     counts, reasons = answer_of(<<~RUBY)
       require "#{ROOT}/spec/support/seccomp"
       Seccomp.deny(:perf_event_open)

@@ -23,26 +23,29 @@ RSpec.describe StackprofRs do
     expect(plain_ruby('require "stackprof_rs/core"; p defined?(Profiler)').out).to eq("nil\n")
   end
 
-  it "passes labels and spans through off Linux, and refuses to measure" do
-    outcome = plain_ruby(<<~RUBY)
-      Object.send(:remove_const, :RUBY_PLATFORM)
-      RUBY_PLATFORM = "arm64-darwin24"
-      require "stackprof_rs"
-      p Profiler.with_labels(a: 1) { Profiler.span("b") { 3 } }, Profiler.stop, Profiler.capabilities.values.uniq
-      p [-> { Profiler.profile { 1 } }, -> { Profiler.start }, -> { Profiler::StackRecorder.new }].map { _1.call rescue $!.class }.uniq
-      p $LOADED_FEATURES.grep(/stackprof_rs.so/)
-    RUBY
-    expect(outcome.out.split).to eq(%w[3 nil [false] [StackprofRs::UnsupportedError] []])
-  end
+  { "on Windows" => [:RUBY_PLATFORM, "x64-mingw-ucrt", /needs CRuby on Linux or macOS/],
+    "on a Ruby that it has no build for" => [:RUBY_VERSION, "4.1.0", /no extension for Ruby 4.1.0/] }
+    .each do |where, (constant, value, reason)|
+    context where do
+      define_method(:output_of) do |script|
+        faking = "Object.send(:remove_const, :#{constant}); #{constant} = #{value.dump}"
+        plain_ruby("#{faking}; require 'stackprof_rs'\n#{script}").out
+      end
 
-  it "passes jobs through off Linux, and exports nothing" do
-    outcome = plain_ruby(<<~RUBY)
-      Object.send(:remove_const, :RUBY_PLATFORM)
-      RUBY_PLATFORM = "arm64-darwin24"
-      require "stackprof_rs"
-      p Profiler::JobMiddleware.new.measure("a") { 3 }, Profiler.continuous.running?
-    RUBY
-    expect(outcome.out.split).to eq(%w[3 false])
+      it "passes labels and spans through, and refuses to measure" do
+        expect(output_of(<<~RUBY).split).to eq(%w[3 nil [false] [StackprofRs::UnsupportedError] []])
+          p Profiler.with_labels(a: 1) { Profiler.span("b") { 3 } }, Profiler.stop, Profiler.capabilities.values.uniq
+          p [-> { Profiler.profile { 1 } }, -> { Profiler.start }, -> { Profiler::StackRecorder.new }].map { _1.call rescue $!.class }.uniq
+          p $LOADED_FEATURES.grep(/stackprof_rs.so/)
+        RUBY
+        expect(output_of("puts Profiler.unavailable[:sampling]")).to match(reason)
+      end
+
+      it "passes jobs through, and exports nothing" do
+        script = 'p Profiler::JobMiddleware.new.measure("a") { 3 }, Profiler.continuous.running?'
+        expect(output_of(script).split).to eq(%w[3 false])
+      end
+    end
   end
 
   it "refuses an extension that was built for another Ruby", :exhaustive do

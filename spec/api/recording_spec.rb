@@ -1,6 +1,12 @@
 # frozen_string_literal: true
 
 RSpec.describe "Recordings" do
+  # Timers count the kernel's ticks, and on a busy machine a thread can meet more of them than its CPU time explains.
+  def expect_rate(profile, frequency)
+    stretch = profile.duration * 1e9 / profile.total(:cpu)
+    expect(profile.stats[:frequency]).to be_between(0.7 * frequency, 1.3 * frequency * [stretch, 1].max)
+  end
+
   describe "Profiler.profile" do
     it "returns the block's value in a profile of it" do
       began = Time.now
@@ -38,7 +44,7 @@ RSpec.describe "Recordings" do
     [10, 99, 2000].each do |frequency|
       it "reaches #{frequency} Hz", perf: frequency > 100 do
         profile = Profiler.profile(frequency:) { burn(frequency == 10 ? 1 : 0.5) }
-        expect(profile.stats[:frequency]).to be_within(30).percent_of(frequency)
+        expect_rate(profile, frequency)
       end
     end
 
@@ -94,8 +100,8 @@ RSpec.describe "Recordings" do
       fast = fast.stop
       expect(jobs(slow)).to all(be_within(0.12).of(0.5))
       expect(jobs(fast)).to match([0, be_within(0.08).of(0.5)])
-      expect([slow, fast].map { |profile| profile.stats[:frequency] })
-        .to match([be_within(30).percent_of(50), be_within(30).percent_of(200)])
+      expect_rate(slow, 50)
+      expect_rate(fast, 200)
     end
 
     it "count a wait only from their own start" do

@@ -40,7 +40,7 @@ RSpec.describe StackprofRs::StackRecorder do
     end
   end
 
-  it "adds up many short stretches, and nothing in between", :untyped do
+  it "adds up many short stretches, and nothing in between", :linux, :untyped do
     100.times do
       recorder.record { first_job(0.004) }
       second_job(0.002)

@@ -16,7 +16,7 @@ RSpec.describe "stackprof-rs", :in_folder do
     expect(outcome.out).to include(*Profiler.unavailable.keys.map(&:to_s), *Profiler.unavailable[:gvl])
   end
 
-  it "says how to get perf where it is denied" do
+  it "says how to get perf where it is denied", :linux do
     outcome = run_ruby("Probe.deny_perf; exec(*#{[RbConfig.ruby, "#{ROOT}/exe/stackprof-rs", "doctor"]})")
     expect(outcome.out).to match(/^no +high_frequency.*\n.*Operation not permitted.*seccomp/)
   end

@@ -17,7 +17,7 @@ RSpec.describe "stackprof-rs run", :in_folder do
     expect(jobs("my app.pb.gz")).to eq(%w[first_job second_job])
   end
 
-  it "passes on the sampling options, from flags and the environment" do
+  it "passes on the sampling options, from flags and the environment", :linux do
     flags = %w[--max-depth 5 --threads current --max-memory 1.5MiB --metadata note=a,b=é --no-signals]
     stackprof_rs("run", *flags, *ruby("descend(20) { burn(0.1) }"), env: { "STACKPROF_RS_FREQUENCY" => "200" })
     profile = Profiler::Profile.read("profile.pb.gz")

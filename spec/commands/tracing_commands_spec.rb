@@ -3,7 +3,7 @@
 require "json"
 require_relative "../support/tracing"
 
-RSpec.describe "stackprof-rs", :any_ruby, :in_folder do
+RSpec.describe "stackprof-rs", :linux, :any_ruby, :in_folder do
   describe "stat" do
     it "counts a command and its children, keeps off standard output, and exits with its status" do
       work = "nil while Process.clock_gettime(2) < 0.1; print :out"

@@ -39,9 +39,11 @@ RSpec.describe "The first finding for each cause in the example app", :exhaustiv
     expect(serve_causes(env) { (actions & chosen).each { check(_1) } }.err).not_to include("stackprof_rs:")
   end
 
-  it "has the right kind, line and culprit on SQLite and Redis" do
+  it "has the right kind, line and culprit on SQLite and Redis", :portable do
     skip_without("redis")
-    with_redis { |url| check_all(PlantedCauses::TRUTHS.keys, "EXAMPLE_REDIS_URL" => url) }
+    # Only Linux tells a wait for a CPU from other waits.
+    actions = PlantedCauses::TRUTHS.keys - (PORTABLE ? ["starved"] : [])
+    with_redis { |url| check_all(actions, "EXAMPLE_REDIS_URL" => url) }
   end
 
   it "has them on PostgreSQL" do

@@ -76,7 +76,7 @@ RSpec.describe "Findings", :in_folder do
   # The rival shares the call's one CPU, and the kernel's own count is the truth.
   { "Ruby code" => "burn(0.3)",
     "C code without the GVL" => "6.times { Zlib::Deflate.deflate(text) }" }.each do |name, work|
-    it "say that #{name} waited for a CPU, with no scheduler: true" do
+    it "say that #{name} waited for a CPU, with no scheduler: true", :linux do
       starved = diagnosed(<<~RUBY)
         require "zlib"
         def delay = File.read("/proc/thread-self/schedstat").split[1].to_i / 1e9

@@ -39,8 +39,9 @@ RSpec.describe "Queries", :in_folder do
       have_attributes(sql: by_post, calls: 1, **line_with("post_id: 1")),
       have_attributes(sql: end_with("IN (?, ...)"), calls: 4, **line_with("(2..5)"))
     )
+    least = capture.queries.first.seconds * (capture.preempted&.<=(0.02) ? 1.5 : 0)
     expect(findings_of(capture.profile).first).to have_attributes(
-      kind: :n_plus_one, count: 600, seconds: be > capture.queries.first.seconds * (capture.preempted > 0.02 ? 0 : 1.5),
+      kind: :n_plus_one, count: 600, seconds: be > least,
       summary: /in 600 repeats of SELECT … FROM comments WHERE post_id = \?, from app.rb:/, **line_with("600.times")
     )
   end

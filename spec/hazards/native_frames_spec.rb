@@ -2,7 +2,7 @@
 
 require_relative "../support/mixed_stacks"
 
-RSpec.describe "Native sampling", :in_folder do
+RSpec.describe "Native sampling", :linux, :in_folder do
   include MixedStacks
 
   it "survives dlopen, C++ exceptions, malloc and forks in several threads", :exhaustive, :any_ruby do

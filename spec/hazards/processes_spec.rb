@@ -96,7 +96,7 @@ RSpec.describe "Processes under the sampler", :in_folder do
     RUBY
   end
 
-  it "leaves alone, in a child, the stacks of threads that were inside a Fiber" do
+  it "leaves alone, in a child, the stacks of threads that were inside a Fiber", :linux do
     expect(answer_of(<<~RUBY)).to all(eq(0))
       Profiler.start(native: true)
       threads = Array.new(4) { asleep(Thread.new { descend(50) { Fiber.new { sleep }.resume } }) }

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Sharing signals and descriptors with the program" do
+RSpec.describe "Sharing signals and descriptors with the program", :linux do
   it "starts no thread or timer and takes no signal on being required" do
     outcome = run_command(RbConfig.ruby, "-I#{ROOT}/lib", "-e", <<~RUBY)
       state = -> { [File.read("/proc/self/status").scan(/^(?:SigCgt|Threads):.*/), Dir.children("/proc/self/fd"), Gem.loaded_specs.keys] }

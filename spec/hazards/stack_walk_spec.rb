@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "A tick at an unsafe moment" do
-  context "when one lands after every instruction" do
+  context "when one lands after every instruction", :linux do
     before { skip "single-stepping is written for x86-64" unless RUBY_PLATFORM.start_with?("x86_64") }
 
     it "counts as lost while a block becomes a Proc" do
@@ -91,7 +91,7 @@ RSpec.describe "A tick at an unsafe moment" do
     expect(seconds_of(profile, :cpu, under: "(stack lost)")).to be < 0.02
   end
 
-  it "does not read a Thread whose page a compaction has hidden" do
+  it "does not read a Thread whose page a compaction has hidden", :linux do
     profile = profile_of("Profiler.profile { Probe.hide_while_working(Thread.current) }")
     expect(profile.total(:samples)).to be > 5
   end
@@ -127,7 +127,7 @@ RSpec.describe "A tick at an unsafe moment" do
     expect(outcome.status).to be_signaled
   end
 
-  it "samples at interrupt checks once a library has taken SIGSEGV" do
+  it "samples at interrupt checks once a library has taken SIGSEGV", :linux do
     profile = profile_of(<<~RUBY)
       code = RubyVM::InstructionSequence.compile("class Body; 1.times { 1.times { proc {} } }; end")
       Profiler.profile(frequency: 10_000) { Probe.take_segv; first_job(0.4); 100_000.times { code.eval } }

@@ -2,7 +2,7 @@
 
 require_relative "../support/tracing"
 
-RSpec.describe "Tracing and its host", :ptrace do
+RSpec.describe "Tracing and its host", :linux, :ptrace do
   helper = 'File.read("/proc/thread-self/status")[/TracerPid:\s+(\d+)/, 1].to_i'
   attempt = <<~RUBY
     ran = false

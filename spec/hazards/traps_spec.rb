@@ -20,7 +20,7 @@ RSpec.describe "A program that traps the sampler's signal while it is sampled" d
     end
   end
 
-  it "gets none past a debugger's prepended modules, nor through an alias chain that is made later" do
+  it "gets none past a debugger's prepended modules, nor through an alias chain that is made later", :linux do
     expect(answer_of(<<~RUBY, flags: %w[-w])).to eq([0, %w[SYSTEM_DEFAULT SYSTEM_DEFAULT], false])
       module Debugger; def trap(...) = super; end
       [Kernel, Signal.singleton_class].each { _1.prepend(Debugger) }

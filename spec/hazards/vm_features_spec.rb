@@ -33,7 +33,7 @@ RSpec.describe "Ruby's other features under the sampler" do
 
   { "from the start" => [%w[--yjit --yjit-stats=quiet], ""], "later" => [[], "RubyVM::YJIT.enable(stats: :quiet)"] }
     .each do |name, (flags, enable)|
-    it "keeps a hot loop compiled with YJIT on #{name}", :exhaustive, :yjit do
+    it "keeps a hot loop compiled with YJIT on #{name}", :linux, :exhaustive, :yjit do
       skip "YJIT counts its exits from Ruby 3.3" if RUBY_VERSION < "3.3"
 
       exits, samples = answer_of(<<~RUBY, flags:)
@@ -75,7 +75,7 @@ RSpec.describe "Ruby's other features under the sampler" do
     expect(%w[descend first_job].map { |job| samples_of(profile, under: job) }).to all(be_any)
   end
 
-  it "takes the timer from a killed thread before Ruby frees its signal stack" do
+  it "takes the timer from a killed thread before Ruby frees its signal stack", :linux do
     skip "this kernel does not list timers" unless File.exist?("/proc/self/timers")
 
     left = answer_of(<<~'RUBY')

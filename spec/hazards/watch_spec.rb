@@ -92,7 +92,7 @@ RSpec.describe "A watch, in a program that" do
     RUBY
   end
 
-  it "works outside calls, stops signalling that thread, and starts again at the next call" do
+  it "works outside calls, stops signalling that thread, and starts again at the next call", :linux do
     ticked = watched(<<~RUBY)
       slow
       burn(0.6)

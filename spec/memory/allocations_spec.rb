@@ -76,7 +76,7 @@ RSpec.describe "Allocation profiles" do
     end
   end
 
-  it "is a flag of run", :any_ruby, :in_folder do
+  it "is a flag of run", :linux, :any_ruby, :in_folder do
     script = "Kept = Class.new; KEPT = Array.new(300) { Kept.new }"
     stackprof_rs("run", "--allocations=exact", "--heap", "--", RbConfig.ruby, "-e", script)
     kept = Profiler::Profile.read("profile.pb.gz").filter(labels: { allocation_class: "Kept" })

@@ -2,7 +2,7 @@
 
 require_relative "../support/allocating"
 
-RSpec.describe "The bytes of a heap profile", :in_folder do
+RSpec.describe "The bytes of a heap profile", :linux, :in_folder do
   include_context "with memory profiles"
 
   # Line 3 keeps what it makes, among a hundred times as many objects that line 2 drops.

@@ -3,7 +3,7 @@
 require "json"
 require_relative "../support/allocating"
 
-RSpec.describe "Memory in the dashboard", :any_ruby do
+RSpec.describe "Memory in the dashboard", :linux, :any_ruby do
   include_context "with memory profiles"
   include_context "with a Rack stack"
 

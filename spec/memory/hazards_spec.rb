@@ -2,7 +2,7 @@
 
 require_relative "../support/allocating"
 
-RSpec.describe "Memory profiles and their host" do
+RSpec.describe "Memory profiles and their host", :linux do
   it "refuses the Rubies whose hook can crash, and names the release that fixes it" do
     skip "this Ruby's hook is sound" unless RUBY_VERSION.match?(/\A3\.2\.[012]\z/)
     expect(Profiler.capabilities).to include(allocations: false, heap: false)

@@ -3,7 +3,7 @@
 require "objspace"
 require_relative "../support/allocating"
 
-RSpec.describe "Heap profiles" do
+RSpec.describe "Heap profiles", :linux do
   include_context "with memory profiles"
 
   let(:apple) { Allocating::Apple }

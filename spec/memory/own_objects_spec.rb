@@ -12,7 +12,7 @@ RSpec.describe "The profiler's own objects", :in_folder do
     RUBY
   end
 
-  it "are not among the allocations or the live objects, also those of labels, spans, jobs and snapshots" do
+  it "are not among the allocations or the live objects, also those of labels, spans, jobs and snapshots", :linux do
     expect(answer_of(<<~RUBY)).to eq([[["Object", 1]], [["Object", 1]]])
       JOBS = Profiler::JobMiddleware.new
       LABELS = { a: "b" }.freeze

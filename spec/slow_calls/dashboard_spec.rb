@@ -44,7 +44,7 @@ RSpec.describe "The dashboard" do
     expect(stored.size).to eq(2)
   end
 
-  it "samples such a request more closely, and only that one", :perf do
+  it "samples such a request more closely, and only that one", :linux, :perf do
     middleware(slower_than: 0) { [200, text_headers, [burn(0.1).to_s]] }
     ["/?profile=1", "/"].each { |path| get(path) }
     expect(stored.map { |profile| profile.stats[:frequency] }).to match([be > 700, be < 400])

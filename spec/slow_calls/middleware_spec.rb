@@ -35,7 +35,7 @@ RSpec.describe "Profiler::Middleware" do
     expect(capture.counters.unavailable[:cycles]).to include("counters: true")
   end
 
-  it "takes a threshold for each request, rules to ignore, and the app's own name for an endpoint" do
+  it "takes a threshold for each request, rules to ignore, and the app's own name for an endpoint", :linux do
     ignore = ["/up", /\.css\z/, ->(request) { request.post? }]
     middleware(ignore:, counters: true, slower_than: ->(request) { 0 if request.path.start_with?("/u") }) do |env|
       env["stackprof_rs.endpoint"] = "Uploads" if env["PATH_INFO"] == "/uploads"
@@ -162,7 +162,7 @@ RSpec.describe "Profiler::Middleware" do
     expect(get("/profiler").body).to include("&lt;b&gt;")
   end
 
-  it "reads defaults from the environment, and has a kill switch" do
+  it "reads defaults from the environment, and has a kill switch", :linux do
     script = <<~RUBY
       app = Profiler::Middleware.new(->(_) { sleep 0.03; [200, {}, []] })
       app.call({ "PATH_INFO" => "/" })

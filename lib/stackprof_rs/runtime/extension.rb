@@ -32,6 +32,8 @@ module StackprofRs
 
       def loaded? = @absence.nil?
 
+      def portable? = loaded? && Native::PORTABLE
+
       # The load-path folder that holds it: ours in a checkout, but RubyGems may keep extensions apart.
       def folder
         folder_with(Platform::LIBRARY) or
@@ -60,7 +62,7 @@ module StackprofRs
 
       # Why this build lacks what only the Linux build has, or nil.
       def linux_obstacle
-        return unless loaded? && Native::PORTABLE
+        return unless portable?
         return "needs Linux, and this is #{RUBY_PLATFORM}" unless RUBY_PLATFORM.include?("linux")
         return "has not been tested with Ruby #{Platform::SERIES}; look for a newer gem" unless Platform.tested?
 

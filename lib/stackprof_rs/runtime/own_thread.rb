@@ -66,6 +66,8 @@ module StackprofRs
       thread.thread_variable_set(:fork_safe, true)
       # A thread that has already run has set this itself, and may have a successor by now.
       @thread = thread if thread.alive? && !@thread&.alive?
+      # From Ruby 3.3, the portable build gets no sample until a new thread has had its first turn.
+      Thread.pass if Extension.portable?
     ensure
       @vacancy << true unless thread
     end

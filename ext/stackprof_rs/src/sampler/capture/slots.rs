@@ -105,6 +105,8 @@ slot! {
     deferred_gc_ns,
     /// Without signals: how much of the thread's CPU clock has been sampled.
     sampled_cpu_ns,
+    /// In the portable build: when the thread last ran the postponed job.
+    checked_at,
     last_walk_ns,
     gc_count_at_walk,
     gc_began_at,
@@ -359,6 +361,7 @@ impl Slot {
     /// Without signals: the CPU time so far is not to be sampled.
     pub fn skip_cpu_until(&self, cpu_ns: u64) {
         self.sampled_cpu_ns.set(cpu_ns);
+        self.checked_at.set(clock::monotonic());
     }
 
     /// Without signals: so much of the next sample was a collection.

@@ -129,8 +129,8 @@ impl Rounds {
     fn ask_for_sample(&self, mut sampler: Locked, now: u64) -> Locked {
         let Some((slot, tid)) = sampler.threads().gvl_holder().map(|it| (it.slot(), it.tid())) else { return sampler };
         if gc::is_running() {
+            // The sample must come as soon as the collection ends, while the stack is still the one that caused it.
             slot.defer_gc(now - self.last_at);
-            return sampler;
         }
         unlocked(sampler, || {
             if platform::is_runnable(tid) != Some(false) {
