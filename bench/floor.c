@@ -1,6 +1,7 @@
-/* The least that sampling by signal can cost: a timer, and a handler that only counts. */
+/* The least that a profiler can cost: a timer whose handler only counts, or an allocation hook that does nothing. */
 #define _GNU_SOURCE 1
 #include <ruby.h>
+#include <ruby/debug.h>
 
 #include <signal.h>
 #include <time.h>
@@ -28,8 +29,17 @@ static VALUE stop(VALUE self) {
     return INT2NUM(ticks);
 }
 
+static void ignore(rb_event_flag_t event, VALUE data, VALUE self, ID method, VALUE klass) {}
+
+static VALUE hook_allocations(VALUE self) {
+    rb_event_hook_flag_t cheapest = RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG;
+    rb_add_event_hook2(ignore, RUBY_INTERNAL_EVENT_NEWOBJ, Qnil, cheapest);
+    return Qnil;
+}
+
 void Init_floor(void) {
     VALUE floor = rb_define_module("Floor");
     rb_define_singleton_method(floor, "start", start, 1);
     rb_define_singleton_method(floor, "stop", stop, 0);
+    rb_define_singleton_method(floor, "hook_allocations", hook_allocations, 0);
 }

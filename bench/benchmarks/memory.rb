@@ -126,8 +126,11 @@ end
   Bench.define(name) do
     RailsLoad.if_possible do
       Allocation.if_possible do
-        added = RailsLoad.overhead(:none, Allocation.recorder(option => true), control: Allocation.recorder)
-        means = report_means("Rails: CPU that #{option}: true adds to a recorder of time", "%", { stackprof_rs: added })
+        control = Allocation.recorder
+        added = { stackprof_rs: RailsLoad.overhead(:none, Allocation.recorder(option => true), control:) }
+        empty_hook = ->(server) { control.call(server).tap { Floor.hook_allocations } }
+        added[:floor] = RailsLoad.overhead(:floor, empty_hook, control:) if option == :heap
+        means = report_means("Rails: CPU that #{option}: true adds to a recorder of time", "%", added)
         target("%", means[:stackprof_rs], most)
       end
     end

@@ -84,7 +84,9 @@ impl NewObject {
             if has_frames { std::slice::from_raw_parts(frame, end.offset_from_unsigned(frame)) } else { &[] }
         };
         let frames = words.chunks_exact(FRAME_WORDS).take(FRAMES_IN_AN_ORIGIN);
-        let places = frames.fold(0, |hash: u64, frame| hash.rotate_left(11).wrapping_add(frame[0] as u64));
+        // Each term is turned by itself, so that none waits for the one before.
+        let turned = frames.enumerate().map(|(depth, frame)| (frame[0] as u64).rotate_left(11 * depth as u32));
+        let places = turned.fold(0, u64::wrapping_add);
         // A program counter may be reused once its code has been collected.
         let code = words.get(2).copied().unwrap_or(0);
         let parts = [places, code as u64, self.class().address() as u64, words.len() as u64];

@@ -65,9 +65,7 @@ pub fn offer(ruby: &Ruby, object: NewObject) -> bool {
     } else if !is_picked {
         TO_SKIP.set(TO_SKIP.get() - 1);
     }
-    (is_picked || matches!(wish, Wish::Sample(..)))
-        && stack::has(ruby, Room::ForHook)
-        && sample(ruby, object, is_picked, wish)
+    (is_picked || wish.weight.is_some()) && stack::has(ruby, Room::ForHook) && sample(ruby, object, is_picked, wish)
 }
 
 impl Picker {
@@ -132,11 +130,7 @@ fn sample(ruby: &Ruby, object: NewObject, is_picked: bool, wish: Wish) -> bool {
     let mut picker = picker(&sampler);
     let (raw, recordings) = sampler.raw();
     let (weight, mut depth) = (picker.skipped + 1, 0);
-    let for_heap = match wish {
-        Wish::Nothing => None,
-        Wish::IfPicked(site) => Some((site, weight as u32)),
-        Wish::Sample(site, weight) => Some((site, weight)),
-    };
+    let for_heap = wish.site.map(|site| (site, wish.weight.map_or(weight as u32, u32::from)));
     if let Some((slot, walker)) = SlotId::own().zip(picker.walker.as_mut()) {
         let frames = walker.walk(ruby);
         depth = frames.objects.len();

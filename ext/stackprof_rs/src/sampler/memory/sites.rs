@@ -4,6 +4,8 @@
 //! There is no free hook, which would double the cost. An object is known to be gone when another is made in its slot,
 //! or when a census finds that slot empty.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use magnus::Ruby;
 use stackprof_profile::recorder::{Site, SiteMap};
@@ -29,14 +31,13 @@ const COUNT_BYTES: usize = 32;
 
 static SITES: WithGvl<Option<Sites>> = WithGvl::new(None);
 
-/// What the heap wants of one object.
-#[derive(Clone, Copy)]
-pub enum Wish {
-    Nothing,
-    /// It is a sample if the picker, which goes by count alone, chooses it.
-    IfPicked(Site),
-    /// It is a sample that stands for so many objects.
-    Sample(Site, u32),
+/// What the heap wants of one object. Two words and not an enum, which would pass through memory and stall the hook.
+#[derive(Clone, Copy, Default)]
+pub struct Wish {
+    /// `None` if the object is to be no sample.
+    pub site: Option<Site>,
+    /// How many objects it stands for. With `None`, it is a sample only if the picker, which goes by count, chooses it.
+    pub weight: Option<NonZeroU32>,
 }
 
 pub struct Sites {
@@ -76,28 +77,31 @@ impl Sites {
 
     #[inline]
     fn wish_for(&mut self, site: Site) -> Wish {
-        let Some(count) = self.counts.get_mut(&site) else { return self.meet(site) };
+        let Some(count) = self.counts.get_mut(&site) else {
+            return Wish { site: Some(site), weight: self.admit(site).then_some(NonZeroU32::MIN) };
+        };
         *count = count.saturating_add(1);
         let stride = count.div_ceil(SAMPLES_PER_DOUBLING);
         if stride >= self.picker_stride || self.credit < RESERVE {
-            Wish::IfPicked(site)
+            Wish { site: Some(site), weight: None }
         } else if self.random.u32(..stride) == 0 {
-            Wish::Sample(site, stride)
+            Wish { site: Some(site), weight: NonZeroU32::new(stride) }
         } else {
-            Wish::Nothing
+            Wish::default()
         }
     }
 
+    /// Begins to count a new site, if there is credit for its stack.
     #[cold]
-    fn meet(&mut self, site: Site) -> Wish {
+    fn admit(&mut self, site: Site) -> bool {
         if self.credit <= 0 {
-            return Wish::IfPicked(site);
+            return false;
         }
         if self.counts.len() * COUNT_BYTES > self.map.max_memory / 2 {
             self.forget_counts();
         }
         self.counts.insert(site, 1);
-        Wish::Sample(site, 1)
+        true
     }
 
     /// `frames` is what a sample has cost, unless the picker has paid for it.
@@ -138,9 +142,9 @@ pub fn note(ruby: &Ruby, object: NewObject, observed: bool) -> Wish {
         // A recording knows only the sites that it has sampled, so new sites keep older objects out of it.
         let salt = HEAP_STARTS.get() << 32 | if sites.is_by_thread { own_tid() as u64 } else { 0 };
         let site = observed.then(|| Site::from_hash(object.hash_of_origin(salt)));
-        (sites.map.set(object.address(), site, gc::count()), site.map_or(Wish::Nothing, |site| sites.wish_for(site)))
+        (sites.map.set(object.address(), site, gc::count()), site.map(|site| sites.wish_for(site)).unwrap_or_default())
     });
-    let Some((replaces_sample, wish)) = noted else { return Wish::Nothing };
+    let Some((replaces_sample, wish)) = noted else { return Wish::default() };
     if replaces_sample {
         forget_sample(object.address());
     }
