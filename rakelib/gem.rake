@@ -31,13 +31,16 @@ class NativeGem
 
   def specification(libraries)
     Gem::Specification.load("stackprof_rs.gemspec").dup.tap do |spec|
-      # Without its version, a gem that was built on one macOS also serves the others.
-      spec.platform = Gem::Platform.local.to_s.sub(/(?<=darwin)-\d+\z/, "")
+      spec.platform = platform
       spec.extensions = []
       spec.files = spec.files.grep_v(%r{\A(ext/|Cargo\.)}) + libraries
       spec.required_ruby_version = only(libraries.map { File.basename(File.dirname(_1)) }.uniq)
     end
   end
+
+  # Without its version, a gem that was built on one macOS also serves the others. Without `-gnu`, RubyGems would give a
+  # glibc build to Alpine.
+  def platform = Gem::Platform.local.to_s.sub(/(?<=darwin)-\d+\z/, "").sub(/linux\z/, "linux-gnu")
 
   # RubyGems can leave out single versions but not a series, so a gap would offer the gem to a Ruby that it lacks.
   def only(versions)

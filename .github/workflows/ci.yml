@@ -42,3 +42,24 @@ jobs:
           init-shell: none
       - run: rustup component add clippy rustfmt
       - run: .ci/run ${{ matrix.job }}
+
+  macos:
+    name: macOS, Ruby ${{ matrix.ruby }}
+    strategy:
+      fail-fast: false
+      matrix:
+        ruby: ["3.1", "3.3", "4.0"]
+    runs-on: macos-14
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: oxidize-rb/actions/setup-ruby-and-rust@v1
+        with:
+          ruby-version: ${{ matrix.ruby }}
+      - run: cargo test --locked --package stackprof-posix --package stackprof-profile
+      # Most specs read /proc or load Linux's probe, so this uses the installed gem as a user would.
+      - run: gem build stackprof_rs.gemspec --output built.gem && gem install --local built.gem
+      - run: stackprof-rs doctor
+      - run: stackprof-rs run -o demo.pb.gz -- ruby examples/word_count.rb
+      - run: stackprof-rs report demo.pb.gz | tee /dev/stderr | grep word_count.rb
+      - run: stackprof-rs convert spec/fixtures/version_1.pb.gz version_1.html

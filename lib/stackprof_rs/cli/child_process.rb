@@ -7,6 +7,8 @@ module StackprofRs
       FORWARDED = %w[TERM HUP USR1 USR2].freeze
       # A terminal sends these to the command as well, and many programs take a second one as "stop at once".
       FROM_KEYBOARD = %w[INT QUIT].freeze
+      # The ioctl TIOCGPGRP, on Linux and on macOS and the BSDs.
+      GET_FOREGROUND_GROUP = RUBY_PLATFORM.include?("linux") ? 0x540F : 0x40047477
       NOT_FOUND = 127
       NOT_RUNNABLE = 126
       KILLED_BY_SIGNAL = 128
@@ -46,9 +48,9 @@ module StackprofRs
         private
 
         def in_terminal_foreground?
-          after_name = File.binread("/proc/self/stat").rpartition(")").last
-          _state, _parent, group, _session, _terminal, foreground = after_name.split
-          group == foreground
+          group = [0].pack("i")
+          File.open("/dev/tty", File::RDONLY | File::NONBLOCK) { _1.ioctl(GET_FOREGROUND_GROUP, group) }
+          group.unpack1("i") == Process.getpgrp
         rescue SystemCallError
           false
         end

@@ -12,7 +12,7 @@ module StackprofRs
         Usage: stackprof-rs view [options] FILE...
 
         Writes the viewer as one file, app.html for app.pb.gz, and prints its path. On a
-        terminal it also opens it, with BROWSER or xdg-open. Several files are merged.
+        terminal it also opens it, with BROWSER or the system's browser. Several files are merged.
         #{FILES.chomp}
       TEXT
       # Near the top of every page that the viewer writes.
@@ -63,6 +63,7 @@ module StackprofRs
       def browser
         chosen = ENV.fetch("BROWSER", "").split(":").first.to_s.shellsplit - ["%s"]
         return chosen if chosen.any?
+        return ["open"] if RUBY_PLATFORM.include?("darwin")
 
         ["xdg-open"] if ENV.values_at("DISPLAY", "WAYLAND_DISPLAY").any? { |display| display && !display.empty? }
       end
