@@ -62,7 +62,10 @@ RSpec.describe "Native frames", :linux do
 
   it "are marked where the copied stack ends" do
     profile = mixed_profile("Profiler.profile(native: true) { repeat(0.1) { Mixed.past_large_frame } }")
-    expect(commonest(calls_under(profile, "Mixed.past_large_frame"))).to eq(%w[(truncated) large_frame leaf count])
+    # aarch64 keeps the return address at the near end of a frame, so one more caller is found.
+    caller = ("past_large_frame" if RUBY_PLATFORM.start_with?("aarch64"))
+    expect(commonest(calls_under(profile, "Mixed.past_large_frame")))
+      .to eq(["(truncated)", *caller, "large_frame", "leaf", "count"])
   end
 
   it "go only to the recordings and watches that ask for them" do

@@ -179,7 +179,7 @@ testPage("groups by gem, line and loaded file, and keeps that in the address", "
   const files = await rowsBy("Loaded file");
   assert.match(
     files.find((name) => name.includes("nightly")),
-    /^app\/nightly\.rb$/,
+    /^(· )+app\/nightly\.rb$/,
   );
   assert.match(await textOf(page, "tbody tr:has-text('nightly')"), /(9\d|100)\.\d%/);
   await page.reload();

@@ -25,6 +25,8 @@ RSpec.describe "The gem's background threads", :in_folder do
       jobs = Profiler::JobMiddleware.new(slower_than: 0, path: "kept")
       exporter = Profiler.continuous(every: 0.05)
       jobs.tap { _1.measure("a") { 1 } }.flush
+      # A kill may land while a window is being delivered.
+      Profiler.logger = Class.new { def self.error(text) = (warn(text) unless text.include?("was killed")) }
       own_threads.each { _1.kill.join }
       delivered = exporter.stats[:delivered]
       wait_until { exporter.stats[:delivered] >= delivered + 2 }

@@ -96,7 +96,8 @@ fn unwind_waiting() {
         }
         sampler.copies.give_back(Some(job.copy));
         if let Some(note) = unwound.note {
-            let wanting = sampler.recordings.active_mut().filter(|recording| recording.options().native);
+            // A recording's last stacks are unwound after it has stopped.
+            let wanting = sampler.recordings.all().filter(|recording| recording.options().native);
             wanting.for_each(|recording| recording.recorder().note(&note));
         }
     }

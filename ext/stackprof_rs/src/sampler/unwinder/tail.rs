@@ -49,8 +49,9 @@ impl Tail {
         });
 
         if unwound.end == End::EntryPoint {
-            // No Ruby code is running below, so what lies past Ruby's frames only started the thread.
-            frames.truncate(frames.iter().position(|frame| frame.module == ruby).unwrap_or(0));
+            // No Ruby code is running below, so what lies past Ruby's frames only started the thread. A stack with
+            // none of them is a library's own coroutine.
+            frames.truncate(frames.iter().position(|frame| frame.module == ruby).unwrap_or(frames.len()));
         }
         if frames.iter().any(|frame| frame.module != ruby) && is_in_profiler(space, modules, frames) {
             frames.clear();
