@@ -13,7 +13,7 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(
-    %w[Cargo.{toml,lock} CHANGELOG.md LICENSE.txt README.md docs/*.md exe/* lib/**/*.{rb,css} sig/**/*.rbs
+    %w[Cargo.{toml,lock} CHANGELOG.md LICENSE.txt README.md docs/**/*.md exe/* lib/**/*.{rb,css} sig/**/*.rbs
        ext/*/{Cargo.toml,*.rs,*.rb} ext/*/{src,include}/**/*.{rs,c,h,bundle.js,css,html}],
     base: __dir__
   )

@@ -4,7 +4,7 @@ require_relative "record/programs"
 require_relative "support/ingest_server"
 
 RSpec.describe "The manual", :any_ruby, :in_folder do
-  pages = Dir.glob("{README.md,docs/*.md}", base: ROOT).to_h { [_1, File.read("#{ROOT}/#{_1}", encoding: "UTF-8")] }
+  pages = Dir.glob("{README.md,docs/**/*.md}", base: ROOT).to_h { [_1, File.read("#{ROOT}/#{_1}", encoding: "UTF-8")] }
   blocks = ->(text, language) { text.scan(/^ *```#{language}\n(.*?)^ *```/m).flatten }
   # Commands that need a server, a display or a file of the reader's, and those that other specs run.
   elsewhere = Regexp.union("bin/", "rails_app", "taskset", "://", "-http=", "kernelshark", "flamegraph.pl", "BUILDID",
