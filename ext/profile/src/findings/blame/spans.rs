@@ -1,4 +1,4 @@
-//! How blame is kept in a capture. `docs/file-format.md` describes these spans.
+//! How blame is kept in a capture. `docs/reference/file-format.md` describes these spans.
 
 use std::ops::Range;
 

@@ -12,8 +12,13 @@ const FOR_AN_ASSOCIATION: &str =
 
 fn describe(case: &Case<'_>, group: &Group) -> Option<Finding> {
     let callee = case.main_callee(group);
-    let what = callee.as_ref().map_or("running Ruby code".into(), |callee| format!("in {callee}"));
-    let is_association = callee.as_ref().is_some_and(|name| name.contains("::GeneratedAssociationMethods#"));
+    // The finding's time is the whole line's, which must not be read as the callee's.
+    let what = match &callee {
+        Some((name, ns)) if *ns >= group.ns / 10 * 9 => format!("in {name}"),
+        Some((name, _)) => format!("mostly in {name}"),
+        None => "running Ruby code".into(),
+    };
+    let is_association = callee.as_ref().is_some_and(|(name, _)| name.contains("::GeneratedAssociationMethods#"));
     let remedy = if is_association { FOR_AN_ASSOCIATION } else { REMEDY };
     (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, &what, remedy))
 }
