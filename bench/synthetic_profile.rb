@@ -2,7 +2,8 @@
 
 require "zlib"
 
-# A large profile of a made-up server, written as docs/file-format.md describes. Recording one would take minutes.
+# A large profile of a made-up server, written as docs/reference/file-format.md describes.
+# Recording one would take minutes.
 class SyntheticProfile
   FUNCTIONS = 5000
   THREADS = 8

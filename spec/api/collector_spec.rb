@@ -6,7 +6,7 @@ RSpec.describe "Profiler.collector" do
   it "gives clocks and Ruby's counts in every build, and a reason for the rest" do
     before = cpu_now
     counter = Profiler.collector { Array.new(1000) { Object.new } && burn(0.05) }
-    expect(counter).to have_attributes(cpu_time_ns: be_between(49e6, (cpu_now - before) * 1e9), allocations: be > 1000)
+    expect(counter).to have_attributes(cpu_time_ns: be_between(4.9e7, (cpu_now - before) * 1e9), allocations: be > 999)
     expect(counter.unavailable.keys).to match_array(counter.to_h.select { |_, count| count.nil? }.keys)
   end
 

@@ -4,7 +4,7 @@ require "json"
 require "securerandom"
 require_relative "../support/servers"
 
-# SPEC_PYROSCOPE_URL names a server of your own. SPEC_PYROSCOPE_RESTART is a command that stops it, waits, and starts it.
+# SPEC_PYROSCOPE_URL names a server of your own. SPEC_PYROSCOPE_RESTART is a command that stops and starts it.
 RSpec.describe "A real Pyroscope server", :exhaustive, :in_folder do
   include Servers
 
@@ -53,17 +53,21 @@ RSpec.describe "A real Pyroscope server", :exhaustive, :in_folder do
     end)
   RUBY
 
+  def expect_logged_totals
+    File.readlines("truth").map { _1.split(",") }.group_by(&:first).each do |endpoint, rows|
+      %i[cpu wall alloc_objects].each.with_index(1) do |metric, column|
+        expect_total(rows.sum { _1[column].to_f }, metric, endpoint:)
+      end
+    end
+  end
+
   def expect_true_totals_around
     skip_without("puma")
     write_app
     run_command(*gem_command("puma"), *%w[-w 2 -t 2:2 --preload -b], "tcp://127.0.0.1:#{port}") do |pid|
       eventually { up? }
       yield -> { %w[/busy /slow].map { |path| Thread.new { 25.times { fetch(path).value } } }.each(&:join) }
-      File.readlines("truth").map { _1.split(",") }.group_by(&:first).each do |endpoint, rows|
-        %i[cpu wall alloc_objects].each.with_index(1) do |metric, column|
-          expect_total(rows.sum { _1[column].to_f }, metric, endpoint:)
-        end
-      end
+      expect_logged_totals
     ensure
       Process.kill("TERM", pid)
     end

@@ -73,7 +73,7 @@ RSpec.describe "Profiler::Middleware" do
       expect(calls).to eq([:second, [:first, [200, {}, nil]]] * 2)
     end
     expect(stream.closes).to eq(2)
-    expect(stored.map { seconds_of(_1, :wall, under: "wait_for_service") }).to have_attributes(size: 4).and all(be > 0.1)
+    expect(stored.map { seconds_of(_1, :wall, under: "wait_for_service") }).to match([be > 0.1] * 4)
   end
 
   it "gives a body that answers to what the app's does" do

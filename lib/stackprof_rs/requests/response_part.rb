@@ -35,8 +35,8 @@ module StackprofRs
     # A callback in `rack.response_finished`.
     class Callback < ResponsePart
       def call(...) = finishing { @wrapped.call(...) }
-    end
 
-    Native::Tracker.wrap_in(Body, Callback) if Extension.loaded?
+      Native::Tracker.wrap_in(Body, self) if Extension.loaded?
+    end
   end
 end

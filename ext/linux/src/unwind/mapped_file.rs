@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::elf::{Stamp, hex};
-use super::{Mapping, ModuleId, Modules};
+use super::mapping::Mapping;
+use super::paths::{in_root_of, replaced};
+use super::{ModuleId, Modules};
 
 pub(super) struct MappedFile {
     start: u64,
@@ -17,11 +19,6 @@ pub(super) struct MappedFile {
     inode: Option<u64>,
     build_id: Option<String>,
     module: OnceLock<ModuleId>,
-}
-
-/// `path` as a process sees it, which is possible only while it lives.
-pub(super) fn in_root_of(pid: i32, path: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 impl MappedFile {
@@ -83,8 +80,4 @@ impl MappedFile {
             attempt(&link, false).or_else(|_| attempt(&program, false)).map_err(|_| error)
         })
     }
-}
-
-pub(super) fn replaced() -> io::Error {
-    io::Error::other("another file has taken its place")
 }

@@ -12,23 +12,28 @@ mod debug_file;
 mod debug_info;
 mod demangle;
 mod elf;
+mod end;
 mod mapped_file;
+mod mapping;
 mod module;
 mod modules;
 mod namer;
+mod paths;
 mod perf_map;
 mod registers;
 mod step;
 mod symbols;
 mod walk;
 
-pub use address_space::{AddressSpace, Location, Mapping};
+pub use address_space::{AddressSpace, Location};
 pub use demangle::demangle;
+pub use end::End;
+pub use mapping::Mapping;
 pub use module::{Module, ModuleKind, Symbol};
 pub use modules::{ModuleId, Modules};
 pub use namer::Namer;
 pub use registers::Registers;
-pub use walk::{End, Unwound};
+pub use walk::Unwound;
 
 /// A parser that panics on a damaged file must cost only that file's symbols.
 fn contained<T>(parse: impl FnOnce() -> Option<T>) -> Option<T> {

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use stackprof_profile::OrderedMap;
 
 use super::elf::{Elf, Stamp, hex};
-use super::mapped_file::replaced;
 use super::module::{Module, ModuleKind};
+use super::paths::replaced;
 use super::perf_map::PerfMap;
 use crate::sys::vdso;
 

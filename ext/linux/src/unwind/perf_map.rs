@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use stackprof_profile::model::lossless_text;
 
 use super::elf::open_regular;
-use super::mapped_file::in_root_of;
+use super::paths::in_root_of;
 
 pub(super) struct PerfMap {
     places: [PathBuf; 2],

@@ -6,8 +6,8 @@
 use gimli::{Encoding, EvaluationResult, Expression, LittleEndian, Location, Value};
 
 use super::cfi::{Formula, Rule, Saved, Slice};
+use super::end::End;
 use super::registers::{Architecture, Registers};
-use super::walk::End;
 
 /// An expression can branch backwards.
 const MOST_OPERATIONS: u32 = 200;

@@ -105,7 +105,7 @@ impl Totals {
         self.requests == 0 && self.captured == 0 && self.unwritten == 0
     }
 
-    /// `docs/file-format.md` lists the columns.
+    /// `docs/reference/file-format.md` lists the columns.
     pub fn to_row(&self, name: &str) -> Value {
         let Self { requests, slow, captured, unwritten, wall_ns, cpu_ns, gc_ns, gvl_wait_ns, .. } = self;
         let (queries, queued, steps) = (self.queries, self.queued_ns, self.latencies.to_steps());

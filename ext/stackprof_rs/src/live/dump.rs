@@ -1,4 +1,4 @@
-//! The process as it is now, as JSON. `docs/live.md` lists the fields. Times are in seconds.
+//! The process as it is now, as JSON. `docs/reference/live.md` lists the fields. Times are in seconds.
 
 use std::collections::BTreeMap;
 

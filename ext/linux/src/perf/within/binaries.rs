@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::Watched;
 use super::matching::{self, CATCH};
-use super::probes::Meaning;
+use super::probed_thread::Meaning;
 use crate::Tid;
 use crate::unwind::{Mapping, Modules};
 

@@ -14,6 +14,7 @@ mod calls_tests;
 mod machine;
 mod matching;
 mod placer;
+mod probed_thread;
 mod probes;
 mod report;
 mod returns;

@@ -18,7 +18,7 @@ use super::super::failure::is_denial;
 use super::super::{Failure, Target, record};
 use super::binaries::{self, Binaries, Binary, FileId};
 use super::machine::Machine;
-use super::probes::{ProbedThread, ProbedThreads};
+use super::probed_thread::{ProbedThread, ProbedThreads};
 use super::{Within, returns};
 use crate::sys::{open_perf_event, perf_control, process};
 use crate::{Tid, procfs};

@@ -2,9 +2,10 @@
 
 use std::mem::offset_of;
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, Signature, waits};
+use super::times;
 
 const O_TMPFILE_BIT: u64 = 0o20000000;
 const OPEN_FLAGS: Names = names![
@@ -88,7 +89,7 @@ const IOCTL: Arg = Choice(names![
 const VECTORS_IN: Arg = In(|p, address| vectors(p, address, p.argument(1), u64::MAX));
 const VECTORS_OUT: Arg = Out(|p, address| vectors(p, address, p.argument(1), p.result as u64));
 const TARGET: Arg = In(|p, address| p.string(address, libc::PATH_MAX as usize - 1));
-const TIMES: Arg = In(|p, address| p.array(address, 2, waits::time_fields));
+const TIMES: Arg = In(|p, address| p.array(address, 2, times::time_fields));
 
 pub fn signature(name: &str, args: &[u64; 6]) -> Option<Signature> {
     let creates = |flags: u64| flags & (libc::O_CREAT as u64 | O_TMPFILE_BIT) != 0;

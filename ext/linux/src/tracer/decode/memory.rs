@@ -1,8 +1,8 @@
 //! Calls on the address space.
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, Signature};
 
 const PROTECTION: Arg = Flags(names![PROT_NONE, PROT_READ, PROT_WRITE, PROT_EXEC]);
 const MAP_FLAGS: Names = names![

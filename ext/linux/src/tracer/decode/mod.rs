@@ -14,15 +14,19 @@ macro_rules! put {
     ($printer:expr, $($format:tt)*) => {{ _ = std::fmt::Write::write_fmt($printer, format_args!($($format)*)); }};
 }
 
+mod arg;
 mod files;
 mod memory;
 mod network;
 mod printer;
 mod processes;
 mod signals;
+mod times;
 mod waits;
 
-use printer::{Names, Printer};
+pub use arg::Arg;
+use arg::Signature;
+use printer::Printer;
 pub use signals::SignalName;
 use syscalls::Sysno;
 
@@ -31,30 +35,7 @@ use super::tracees::Tracee;
 use crate::sys::MappedVec;
 use crate::sys::ptrace::{Call, SignalInfo};
 
-type Print = fn(&mut Printer<'_>, u64);
-type Signature = &'static [Arg];
 type Area = fn(&str, &[u64; 6]) -> Option<Signature>;
-
-#[derive(Clone, Copy)]
-pub enum Arg {
-    Fd,
-    /// The descriptor that the next path is relative to.
-    Folder,
-    Path,
-    Int,
-    Long,
-    Size,
-    Hex,
-    Pointer,
-    Flags(Names),
-    Choice(Names),
-    /// Read when the call begins.
-    In(Print),
-    /// Filled in by the call, so only an address if it fails.
-    Out(Print),
-    /// Read when the call ends, however it went.
-    Late(Print),
-}
 
 /// With strace's names for their classes.
 const AREAS: [(&str, Area); 6] = [

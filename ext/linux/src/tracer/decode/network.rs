@@ -2,9 +2,9 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, Signature};
 use crate::tracer::log::is_failure;
 
 const FAMILIES: Names = names![AF_UNSPEC, AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, AF_PACKET];

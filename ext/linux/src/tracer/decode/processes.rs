@@ -1,8 +1,10 @@
 //! Calls that start, end and wait for processes, and those on a process's own attributes.
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, SignalName, Signature, signals, waits};
+use super::signals::{self, SignalName};
+use super::times;
 
 const CLONE_FLAGS: Names = names![
     CLONE_VM,
@@ -178,9 +180,9 @@ fn status(p: &mut Printer<'_>, address: u64) {
 fn usage(p: &mut Printer<'_>, address: u64) {
     p.structure::<32>(address, |p, usage| {
         p.text("{ru_utime=");
-        waits::timeval_fields(p, Fields(usage.bytes(0)));
+        times::timeval_fields(p, Fields(usage.bytes(0)));
         p.text(", ru_stime=");
-        waits::timeval_fields(p, Fields(usage.bytes(16)));
+        times::timeval_fields(p, Fields(usage.bytes(16)));
         p.text(", ...}");
     });
 }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, Signature, waits};
+use super::times;
 
 const SIGNALS: Names = names![
     SIGHUP,
@@ -85,7 +86,7 @@ pub fn signature(name: &str, _args: &[u64; 6]) -> Option<Signature> {
         "rt_sigreturn" => &[In(restored_mask)],
         "rt_sigsuspend" => &[In(set_at), Size],
         "rt_sigpending" => &[Out(set_at), Size],
-        "rt_sigtimedwait" => &[In(set_at), INFO, In(waits::timespec), Size],
+        "rt_sigtimedwait" => &[In(set_at), INFO, In(times::timespec), Size],
         "sigaltstack" => &[In(stack), Out(stack)],
         "kill" | "tkill" => &[Int, SIGNAL],
         "tgkill" => &[Int, Int, SIGNAL],

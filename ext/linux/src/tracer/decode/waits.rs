@@ -1,8 +1,10 @@
 //! Calls that wait for descriptors, futexes or time, and those that read clocks.
 
-use super::Arg::*;
+use super::arg::Arg::{self, *};
+use super::arg::Signature;
 use super::printer::*;
-use super::{Arg, Signature, signals};
+use super::signals;
+use super::times::{time_fields, timespec, timeval_fields};
 
 const POLL_EVENTS: Names = names![
     POLLIN, POLLPRI, POLLOUT, POLLERR, POLLHUP, POLLNVAL, POLLRDNORM, POLLRDBAND, POLLWRNORM, POLLWRBAND, POLLRDHUP,
@@ -80,18 +82,6 @@ fn futex_operation(p: &mut Printer<'_>, operation: u64) {
     p.choice(u64::from(operation as u32) & !FUTEX_OPTIONS, FUTEX_OPERATIONS);
     p.text(if operation & libc::FUTEX_PRIVATE_FLAG as u64 != 0 { "_PRIVATE" } else { "" });
     p.more_flags(operation & libc::FUTEX_CLOCK_REALTIME as u64, names![FUTEX_CLOCK_REALTIME]);
-}
-
-pub fn timespec(p: &mut Printer<'_>, address: u64) {
-    p.structure(address, time_fields);
-}
-
-pub fn time_fields(p: &mut Printer<'_>, time: Fields<16>) {
-    put!(p, "{{tv_sec={}, tv_nsec={}}}", time.word(0) as i64, time.word(8));
-}
-
-pub fn timeval_fields(p: &mut Printer<'_>, time: Fields<16>) {
-    put!(p, "{{tv_sec={}, tv_usec={}}}", time.word(0) as i64, time.word(8));
 }
 
 fn schedule(p: &mut Printer<'_>, address: u64) {

@@ -3,7 +3,7 @@
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
 
-use super::messages::Label;
+use super::label::Label;
 use crate::format::ReadError;
 use crate::model::{ProcessMemory, Requests};
 

@@ -6,6 +6,10 @@ use crate::format::ReadError;
 use crate::format::limits::check_records;
 use crate::task;
 
+pub fn corrupt(cause: impl ToString) -> ReadError {
+    ReadError::Corrupt(cause.to_string())
+}
+
 /// Refuses what cannot be the start of a profile.
 pub fn check_start(start: &[u8]) -> Result<(), ReadError> {
     fields(start).find(|field| matches!(field, Err(ReadError::Foreign))).transpose().map(drop)

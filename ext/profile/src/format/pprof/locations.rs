@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::fields::corrupt;
 use super::messages::{Line, Location, Mapping, Tables};
-use super::read::corrupt;
 use super::strings::{StringsIn, StringsOut};
 use crate::Interner;
 use crate::format::ReadError;

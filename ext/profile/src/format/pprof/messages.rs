@@ -3,6 +3,7 @@
 use prost::Message;
 
 use super::extension::Extension;
+use super::label::Label;
 
 pub const SAMPLE_FIELD: u32 = 2;
 pub const LOCATION_FIELD: u32 = 4;
@@ -59,16 +60,6 @@ pub struct Sample {
     pub values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     pub labels: Vec<Label>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Label {
-    #[prost(int64, tag = "1")]
-    pub key: i64,
-    #[prost(int64, tag = "2")]
-    pub text: i64,
-    #[prost(int64, optional, tag = "3")]
-    pub number: Option<i64>,
 }
 
 #[derive(Message)]

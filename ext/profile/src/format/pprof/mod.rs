@@ -1,7 +1,8 @@
-//! The project's file format: gzipped pprof with one extra field. `docs/file-format.md` is its specification.
+//! The project's file format: gzipped pprof with one extra field. `docs/reference/file-format.md` is its specification.
 
 mod extension;
 mod fields;
+mod label;
 mod legacy;
 mod locations;
 mod messages;

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use prost::Message;
 
 use super::extension::{self, Extension};
-use super::fields::fields;
+use super::fields::{corrupt, fields};
+use super::label::Label;
 use super::locations::{self, LocationsIn};
-use super::messages::{self, Label, SAMPLE_FIELD, Tables};
+use super::messages::{self, SAMPLE_FIELD, Tables};
 use super::strings::StringsIn;
 use super::tables;
 use crate::Interner;
@@ -22,10 +23,6 @@ use crate::task;
 
 /// One byte names a location, which holds a frame for each inlined call: a small file could ask for endless work.
 const MAX_FRAMES_A_BYTE: usize = 32;
-
-pub(super) fn corrupt(cause: impl ToString) -> ReadError {
-    ReadError::Corrupt(cause.to_string())
-}
 
 pub fn read(message: &[u8], was_gzipped: bool) -> Result<Profile, ReadError> {
     let (mut tables, spans) = tables::decode(message, was_gzipped)?;

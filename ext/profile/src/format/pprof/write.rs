@@ -5,8 +5,9 @@ use std::io::{self, BufWriter, Write};
 use prost::Message;
 
 use super::extension::{self, Extension};
+use super::label::Label;
 use super::locations::LocationsOut;
-use super::messages::{self, Label, SAMPLE_FIELD, Tables, ValueType};
+use super::messages::{self, SAMPLE_FIELD, Tables, ValueType};
 use super::strings::StringsOut;
 use crate::Interner;
 use crate::footprint::header_bytes;
