@@ -16,9 +16,9 @@ const EXTENSIONS: &str = "rb rake ru gemspec thor erb haml slim builder jbuilder
 
 pub struct SourceFile {
     lines: Vec<String>,
-    /// It is newer than the profile, or was found in another place.
+    /// The file is newer than the profile, or was found in another place.
     pub may_differ: bool,
-    /// It has not even been copied or renamed since, which is how a deploy replaces a file and keeps its old date.
+    /// The file has not even been copied or renamed since. A deploy may do that, and keep the file's old date.
     pub is_untouched: bool,
 }
 

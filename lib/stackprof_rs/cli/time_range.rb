@@ -43,7 +43,7 @@ module StackprofRs
         parser.on("--until TIME", "Only profiles up to then") { @until = TimeRange.moment(_1.scrub, "--until") }
       end
 
-      # Its files that may be in the range, newest first. A stored one is named within an hour of its end.
+      # The files that may be in the range, newest first. A stored window is named within an hour of its end.
       def files_in(folder)
         names = Dir.children(folder).select { |name| !name.start_with?(".") && stored_format?(name) }.sort.reverse
         raise Error, "there is no .pb.gz, .pprof, .folded or .dump file directly in #{folder}" if names.empty?

@@ -14,7 +14,7 @@ module StackprofRs
         allocations: "Allocations"
       }.freeze
       SUMS = %i[cpu wall gc gvl_wait allocations].freeze
-      # These are left out while no endpoint has them.
+      # These columns are left out while no endpoint has them.
       OPTIONAL = %i[queries_per_request queued_per_request gvl_wait allocations].freeze
       CHART_HEIGHT = 24
 

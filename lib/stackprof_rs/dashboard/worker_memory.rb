@@ -4,7 +4,7 @@ module StackprofRs
   module Dashboard
     # One worker's memory over time, from the readings in its windows. Sizes are in bytes.
     class WorkerMemory
-      # Those that wrote last come first. A pid may be used again, or on another machine, but not with the same start.
+      # The workers that wrote last come first. A pid may be used again, here or elsewhere, but not with the same start.
       def self.all(readings) = readings.group_by { _1.values_at(:pid, :started_ns) }.values.map { new(_1.reverse) }
 
       # Each line's sums over the workers, the one that has grown most first.

@@ -119,7 +119,7 @@ module StackprofRs
         @pausing = false
       end
 
-      # Its own generator, so that a program that seeds Ruby's gets the numbers it expects.
+      # A generator of our own, so that a program that seeds Ruby's gets the numbers it expects.
       def rand(range) = Random.new.rand(range)
 
       def drop(reason, cause = nil)

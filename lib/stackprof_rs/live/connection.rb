@@ -41,7 +41,7 @@ module StackprofRs
 
       def ended? = @has_ended
 
-      # Its end is no sign of that, because a fork of the process may have a copy of the socket.
+      # This does not wait for the socket to close, because a fork of the process may have a copy of it.
       def answered? = ended? || !next_length.nil?
 
       # Asks for the recording to end now.

@@ -23,7 +23,7 @@ module StackprofRs
 
       def title(pid) = Text.scrubbed(read("/proc/#{pid}/cmdline").to_s.tr("\0", " ").strip)
 
-      # Its working folder, or nil.
+      # The process's working folder, or nil.
       def folder(pid)
         File.readlink("/proc/#{pid}/cwd")
       rescue SystemCallError

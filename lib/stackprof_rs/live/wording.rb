@@ -15,7 +15,7 @@ module StackprofRs
           seconds < 6000 ? format("%.0f min", seconds / 60) : format("%.1f h", seconds / 3600)
         end
 
-        # Of a thread or a request. A request whose fiber is waiting has no thread, and so no state.
+        # A thread's or a request's state. A request whose fiber is waiting has no thread, and so no state.
         def state(facts)
           return "blocked in a C call that holds the GVL" if facts in { state: "blocked", holds_gvl: true }
 

@@ -5,7 +5,7 @@ module StackprofRs
   class Session
     # From `StackprofRs.start`, oldest first.
     @listed = []
-    # Those with an `out:` that has yet to be written.
+    # The sessions with an `out:` that has yet to be written.
     @unwritten = []
 
     class << self

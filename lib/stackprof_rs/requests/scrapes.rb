@@ -42,7 +42,7 @@ module StackprofRs
         orders = File.directory?(@path) ? Dir.children(@path).map(&:b).grep(ORDER) : []
         (orders - @seen - @running.keys).each { |order| answer(order, settings) if made_within?(order, TIME_TO_ANSWER) }
         @seen = orders
-        # Their workers died.
+        # The workers that gave these orders have died.
         orders.each { |order| FileUtils.rm_rf(File.join(@path, order)) unless made_within?(order, 2 * LONGEST) }
       end
 

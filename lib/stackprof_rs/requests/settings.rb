@@ -59,7 +59,7 @@ module StackprofRs
           max_bytes: [max_bytes, Options::MOST_BYTES].min }
       end
 
-      # Those of the timeline's options that this process allows. The app runs all the same.
+      # The timeline's options that this process allows. The app runs even if some are refused.
       def kernel
         @kernel ||= { scheduler:, kernel_events: }.select do |name, wanted|
           Options.new({ name => wanted })
@@ -68,7 +68,7 @@ module StackprofRs
         end
       end
 
-      # Those of the memory options that are on and that this process allows. The app runs all the same.
+      # The memory options that are on and that this process allows. The app runs even if some are refused.
       def memory
         { allocations:, heap: }.select do |name, wanted|
           obstacle = wanted && MemorySupport.obstacles[name]

@@ -21,7 +21,7 @@ module StackprofRs
 
       private
 
-      # Its rate does not depend on the kernel's tick.
+      # The portable build's rate does not depend on the kernel's tick.
       def without_linux
         { sampling: nil, high_frequency: nil, **LINUX_ONLY.to_h { |name| [name, Extension.linux_obstacle] } }
       end

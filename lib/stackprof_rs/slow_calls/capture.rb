@@ -9,7 +9,7 @@ module StackprofRs
     # The call's own samples. Its default metric is :wall.
     attr_reader :profile
 
-    # Those in force at the call, and those given to `measure`.
+    # The labels in force at the call, and those given to `measure`.
     attr_reader :labels
 
     # A Counter, if the watch or the middleware counts.

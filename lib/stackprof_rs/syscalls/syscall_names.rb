@@ -14,7 +14,7 @@ module StackprofRs
         names.uniq.map { |name| table.fetch(name).first }
       end
 
-      # Those that have a path or a descriptor among their arguments.
+      # The calls that have a path or a descriptor among their arguments.
       def about_files = numbers(%w[%file %desc], "")
 
       private

@@ -46,7 +46,7 @@ module StackprofRs
 
     def place(count, text) = "#{count} at #{Text.printable(text)}"
 
-    # Those of the calling thread, and of the threads and processes that it starts.
+    # The system calls of the calling thread, and of the threads and processes that it starts.
     class Syscalls < Quota
       def initialize(names)
         super()
@@ -81,7 +81,7 @@ module StackprofRs
       end
     end
 
-    # Those of the calling thread, without the VM's own caches or the profiler's objects.
+    # The objects of the calling thread, without the VM's own caches or the profiler's objects.
     class Allocations < Quota
       OWN_FILE = %r{\A(?:<internal:)?#{Regexp.escape(Extension::GEM_FOLDER)}/}
 

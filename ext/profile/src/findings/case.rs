@@ -23,10 +23,10 @@ const STARVED_ONE_IN: u64 = 5;
 /// Moments that have something in common.
 #[derive(Default)]
 pub struct Group {
-    /// The app's line that has the most of them.
+    /// The app's line that has the most of the group's samples.
     pub line: Option<FrameId>,
     pub ns: u64,
-    /// That line does not have all of them.
+    /// The group's samples come from several lines, of which `line` is one.
     pub is_spread: bool,
     /// Indexes into `Case::moments`.
     pub members: Vec<usize>,

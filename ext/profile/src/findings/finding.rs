@@ -75,7 +75,7 @@ impl Place {
 /// Other work, which held what was waited for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Culprit {
-    /// Its endpoint, job or thread.
+    /// The culprit's endpoint, job or thread.
     pub name: String,
     pub place: Option<Place>,
     /// How much of the wait it was seen to hold it for.

@@ -21,7 +21,7 @@ pub struct Moment {
     /// `None` for a sum.
     pub time: Option<Range<u64>>,
     pub reading: Reading,
-    /// It was recorded as blocked, and other evidence says that it waited for its turn.
+    /// The sample was recorded as blocked, and other evidence says that its thread waited for its turn.
     pub is_inferred: bool,
     /// A finding accounts for it, so the more general ones do not.
     pub is_explained: bool,

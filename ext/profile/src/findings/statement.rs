@@ -37,7 +37,7 @@ pub fn writes(sql: &str) -> bool {
     starts_with_word(sql, &["INSERT", "UPDATE", "DELETE"])
 }
 
-/// Whether it asks for the next rows after some key, as `find_each` does for each batch but its first.
+/// Whether the statement asks for the rows after some key, as `find_each` does for each batch but its first.
 pub fn is_next_batch(sql: &str) -> bool {
     let Some((conditions, order)) = sql.rsplit_once(" ORDER BY ") else { return false };
     let column = order.split(' ').next().unwrap_or_default();

@@ -61,7 +61,7 @@ impl Metric {
         Self { name: name.into(), unit: unit.into() }
     }
 
-    /// Whether it is how much there is at one moment, and not a sum over time.
+    /// Whether the metric is how much there is at one moment, and not a sum over time.
     pub fn is_level(&self) -> bool {
         self.name.starts_with("inuse_")
     }
@@ -186,7 +186,7 @@ impl Profile {
         sides
     }
 
-    /// Its `name` attribute, or else its kind.
+    /// The span's `name` attribute, or else its kind.
     pub fn caption_of<'a>(&'a self, span: &'a Span) -> &'a str {
         self.attribute_of(span, "name").unwrap_or(&span.kind)
     }

@@ -104,7 +104,7 @@ fn library_of(file: &str) -> Option<(Origin<'_>, &str)> {
     ((is_system || is_a_ruby) && !command.contains(['/', '.'])).then_some((Origin::Gem(command), file))
 }
 
-/// Of a folder called `NAME-VERSION`, `NAME-VERSION-PLATFORM`, or from Git `NAME-COMMIT`.
+/// The gem's name, for a folder called `NAME-VERSION`, `NAME-VERSION-PLATFORM`, or from Git `NAME-COMMIT`.
 fn gem_in_folder(folder: &str) -> Option<&str> {
     const DIGITS_IN_A_COMMIT: usize = 12;
     let is_version = |part: &str| part.starts_with(|c: char| c.is_ascii_digit()) && part.contains('.');

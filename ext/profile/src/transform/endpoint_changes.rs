@@ -125,7 +125,7 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Those that have surely grown come first. Empty unless both profiles have the metric.
+/// Endpoints that have surely grown come first. Empty unless both profiles have the metric.
 pub fn endpoint_changes<'a>(before: &'a Profile, after: &'a Profile, metric: &str) -> Vec<EndpointChange<'a>> {
     let [Some(before), Some(after)] = [before, after].map(|profile| Side::of(profile, metric)) else { return vec![] };
     let sides = [&before, &after];

@@ -46,12 +46,12 @@ impl Subscription {
         Ok(Self(in_sampler(ruby, || Handle::new(ruby, timeline, cpu_time))?, None))
     }
 
-    /// One that follows the threads that make its calls, whatever `start` is told.
+    /// A subscription that follows the threads that make its calls, whatever `start` is told.
     fn watcher(ruby: &Ruby) -> Result<Self, Error> {
         Ok(Self(Self::new(ruby, true, true)?.0, Some(Threads::Callers)))
     }
 
-    /// One that samples nothing, and keeps the threads known.
+    /// A subscription that samples nothing, and keeps the threads known.
     fn roster(ruby: &Ruby) -> Result<Self, Error> {
         Ok(Self(Self::new(ruby, false, true)?.0, Some(Threads::Known)))
     }

@@ -97,7 +97,7 @@ impl NativeTracker {
         this.ivar_set(*OWNER, owner).map(|()| this)
     }
 
-    /// One that captures and counts nothing. It gives samples their endpoint, and recordings that endpoint's clocks.
+    /// A tracker that captures and counts nothing. It gives samples their endpoint, and recordings its clocks.
     fn labelling(ruby: &Ruby) -> Self {
         requests::install(ruby);
         Self(Arc::new(Tracker::new(None)))

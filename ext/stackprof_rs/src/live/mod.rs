@@ -22,9 +22,9 @@ use server::Server;
 use crate::platform::{self, Doorbell, local_socket, readiness};
 use crate::sampler::{self, callbacks};
 
-/// It wakes this often to see that its socket is still in order.
+/// The listening thread wakes this often to see that its socket is still in order.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// So that clients who come without end cannot keep it on a CPU.
+/// A pause after each round, so that an endless stream of clients cannot keep the thread on a CPU.
 const REST: Duration = Duration::from_millis(2);
 
 struct Listening {

@@ -111,7 +111,7 @@ fn without_endpoint(ruby: &Ruby, labels: Object) -> Object {
     Object::of(others.as_value())
 }
 
-/// Gives its number. `None` inside another request, which this one is then part of.
+/// Gives the new request's number. `None` inside another request, which this one is then part of.
 pub fn begin(ruby: &Ruby, start: Start<'_>) -> Option<(u64, Outer)> {
     let (outer, is_captured) = (Outer::read(ruby), start.session.is_some());
     if outer.request != 0

@@ -129,7 +129,7 @@ pub fn leave_stream(number: u64) {
     }
 }
 
-/// It is neither counted nor captured.
+/// Forgets a request, which is then neither counted nor captured.
 pub fn abandon(ruby: &Ruby, number: u64) {
     abandon_in(ruby, &mut open::lock(), number);
 }

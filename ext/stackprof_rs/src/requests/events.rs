@@ -15,7 +15,7 @@ use super::watched;
 use crate::platform::clock;
 use crate::vm::{self, Object, Verdict, plain};
 
-/// Of a statement, which can be megabytes long. Ruby shows one less, and so knows that there was more.
+/// A statement can be megabytes long. Ruby shows one character less than this, and so knows that there was more.
 const MOST_SQL_CHARACTERS: usize = 2001;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -37,7 +37,7 @@ pub struct Hang {
     /// The age at which it is next written.
     due_ns: u64,
     was_written: bool,
-    /// Its objects must stay alive, although its fiber may be collected.
+    /// The request is being captured, so its objects must stay alive although its fiber may be collected.
     pub is_being_described: bool,
 }
 

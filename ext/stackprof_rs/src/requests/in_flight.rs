@@ -9,7 +9,7 @@ use crate::sampler;
 pub struct InFlight {
     pub number: u64,
     pub name: String,
-    /// Its method and its path.
+    /// The request's HTTP method and path.
     pub address: [Option<String>; 2],
     pub age_ns: u64,
     /// Where its middleware keeps captures, and the id of the one that it has there already.

@@ -131,7 +131,7 @@ pub fn set_threshold(number: u64, threshold_ns: u64) {
     }
 }
 
-/// Has it captured however fast it is. Gives the id of its capture, or `None` if it is no longer open.
+/// Has a request captured however fast it is. Gives the capture's id, or `None` if the request is no longer open.
 pub fn keep(number: u64) -> Option<String> {
     lock().get(number).map(|request| {
         request.is_asked_for = true;

@@ -13,7 +13,7 @@ use crate::sampler::calls::Began;
 use crate::vm::gc::Collector;
 use crate::vm::{self, Object, plain};
 
-/// Of a path or a verb, which visitors make up.
+/// Paths and verbs are cut to this, since visitors make them up.
 const LONGEST_TEXT: usize = 300;
 const ROUTING: &str = "(routing)";
 const NOT_FOUND: &str = "(not found)";
@@ -24,7 +24,7 @@ pub enum Stage {
     Running,
     /// Since that time, its body has been with the server.
     Answered(u64),
-    /// It has been counted. While its body still streams it is kept, so that its samples go on getting its name.
+    /// The request has been counted. It is kept while its body streams, so that its samples go on getting its name.
     Recorded,
 }
 
@@ -59,13 +59,13 @@ impl Counts {
     }
 }
 
-/// These go from one request to the next.
+/// A request's buffers, which the next request uses again.
 #[derive(Default)]
 pub struct Buffers {
     /// The app may change the env, so what the visitor asked for is copied first.
     pub verb: Vec<u8>,
     pub path: Vec<u8>,
-    /// Its controller and action, or what the app chose. Empty if it has neither.
+    /// The controller and action, or the name that the app chose. Empty if there is neither.
     pub name: Vec<u8>,
     pub spans: Spans,
 }
@@ -96,7 +96,7 @@ pub struct Request {
     pub status: Option<i64>,
     pub threshold_ns: u64,
     pub queued_ns: Option<u64>,
-    /// It is captured however fast it is.
+    /// The visitor asked for a profile, so the request is captured however fast it is.
     pub is_asked_for: bool,
     /// From when its templates, cache calls and call sites are wanted. `None` if it has no spans.
     pub hears_from: Option<u64>,
@@ -104,7 +104,7 @@ pub struct Request {
     /// How many are reading its body, and whether anyone ever has.
     pub readers: u32,
     pub was_read: bool,
-    /// Its body was being read when it was recorded.
+    /// The body was still being read when the request was recorded.
     pub outlives_record: bool,
     /// Once it has been promised to somebody, or written under.
     pub capture_id: Option<String>,
@@ -168,7 +168,7 @@ impl Request {
         String::from_utf8_lossy(&name).into()
     }
 
-    /// Its method and its path. A job has neither.
+    /// The HTTP method and the path. A job has neither.
     pub fn address(&self) -> [Option<String>; 2] {
         let text = |bytes: &Vec<u8>| lossless_text(&bytes[..bytes.len().min(LONGEST_TEXT)]).into();
         [&self.buffers.verb, &self.buffers.path].map(|bytes| (self.held.env != Object::NONE).then(|| text(bytes)))

@@ -21,7 +21,7 @@ pub struct Progress {
     pub is_slow: bool,
 }
 
-/// Its objects are kept alive only until whoever made it returns.
+/// A request that is to be captured. Its Ruby objects are kept alive only until whoever made this returns.
 pub struct Slow {
     pub progress: Progress,
     pub held: Held,
@@ -33,7 +33,7 @@ pub struct Slow {
     pub queued_ns: Option<u64>,
     pub is_asked_for: bool,
     pub capture_id: Option<String>,
-    /// Its number, if it is still open.
+    /// The request's number, if it is still open.
     pub unfinished: Option<u64>,
 }
 

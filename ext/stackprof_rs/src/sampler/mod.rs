@@ -6,7 +6,8 @@
 //! calls, looking > lifecycle > worker > memory > state > recordings > unwinder, store > threads > capture
 //! ```
 //!
-//! Locks are taken in this order: the gate of forks, the unwinder's, the sampler's, the ring's. `docs/architecture.md` explains the design.
+//! Locks are taken in this order: the gate of forks, the unwinder's, the sampler's, the ring's.
+//! `docs/architecture.md` explains the design.
 
 pub mod calls;
 mod capture;

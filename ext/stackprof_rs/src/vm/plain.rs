@@ -23,7 +23,7 @@ pub fn make(class: RClass, variables: &[(Id, Value)]) -> Value {
     }
 }
 
-/// Not its singleton class.
+/// The object's class, and not its singleton class.
 #[inline]
 pub fn class_of(object: Value) -> Value {
     // SAFETY: follows pointers of a live object.

@@ -34,7 +34,7 @@ module StackprofRs
           errno = @errno.read
           ChildProcess.exit_unable_to_run(@command, SystemCallError.new(nil, errno.to_i)) unless errno.empty?
         rescue Errno::EPIPE
-          # It has been killed, and its status will say so.
+          # The command has been killed, and its status will say so.
           nil
         end
 

@@ -24,7 +24,7 @@ module StackprofRs
       # Rows and columns.
       def size = $stdout.winsize.then { _1.all?(&:positive?) ? _1 : USUAL_SIZE }
 
-      # Those that have been pressed. The end of the input counts as Ctrl-D.
+      # The keys that have been pressed. The end of the input counts as Ctrl-D.
       def keys
         typed = $stdin.read_nonblock(64, exception: false) || "\C-d"
         typed.is_a?(String) ? typed.chars : []

@@ -26,7 +26,7 @@ pub struct Glimpse {
     pub actor: Actor,
     /// How often its thread had changed fibers.
     pub switches: u64,
-    /// Its endpoint, job or thread.
+    /// The endpoint, job or thread that was seen.
     pub name: Arc<str>,
     pub sight: Arc<Sight>,
 }

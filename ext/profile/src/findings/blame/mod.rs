@@ -86,7 +86,7 @@ pub fn record(profile: &mut Profile, own: Actor, glimpses: &[Glimpse], pools: &[
 /// What a profile knows of others' work.
 pub(super) struct Witnesses<'a> {
     profile: &'a Profile,
-    /// Of a profile with several threads and a timeline. They are costly, and most profiles never need them.
+    /// What the other threads of a timeline were doing. Finding that is costly, and most profiles never need it.
     glimpses: OnceCell<Vec<Glimpse>>,
     turns: Vec<(ThreadId, Range<u64>)>,
 }

@@ -62,7 +62,7 @@ pub(super) fn add_holder(profile: &mut Profile, held: Held, time: Range<u64>, ho
     add(profile, HOLDER_SPAN, time, &attributes);
 }
 
-/// Those that were recorded for these waits of one thread. Such a span ends where one of its waits does.
+/// The holders that were recorded for these waits of one thread. A holder's span ends where one of its waits does.
 pub(super) fn holders(profile: &Profile, held: Held, thread: ThreadId, waits: &[&Moment]) -> Vec<Holder> {
     let ends: Intervals =
         waits.iter().filter_map(|it| it.time.as_ref()).map(|it| it.end.saturating_sub(1)..it.end).collect();

@@ -135,7 +135,7 @@ fn describe_files(page: &Page<'_>, files: &Files<'_>) -> Value {
     }))
 }
 
-/// Those with a time come first, thread by thread.
+/// Samples with a time come first, thread by thread.
 fn samples(profile: &Profile, lanes: &[Lane<'_>], contexts: &mut Interner<SampleKey>) -> Value {
     let slices = || lanes.iter().flat_map(|lane| &lane.slices);
     let all = || slices().map(|slice| &slice.sample).chain(lanes.iter().flat_map(|lane| &lane.sums));

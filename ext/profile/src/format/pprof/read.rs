@@ -63,7 +63,7 @@ struct Reader {
     strings: StringsIn,
     profile: Profile,
     threads: Interner<Thread>,
-    /// So that a long label is read once, however many samples have it.
+    /// This cache has a long label read once, however many samples have it.
     keys_by_labels: HashMap<Vec<Label>, SampleKey>,
     frames_left: usize,
 }

@@ -25,7 +25,7 @@ struct Entry {
     weight: u32,
     /// The low bits of the count of collections when it was made.
     generation: u16,
-    /// Its ids are the table's, and no longer the source's.
+    /// `stack` and `labels` are ids in our own table, and no longer the source's.
     is_settled: bool,
 }
 

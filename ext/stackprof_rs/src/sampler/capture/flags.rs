@@ -78,7 +78,7 @@ pub static LABELS_USED: Flag = Flag::new();
 pub static TASK_CLOCK_WANTED: Flag = Flag::new();
 /// The postponed job is wanted at the next moment when it cannot disturb YJIT.
 pub static JOB_WANTED_SOON: Flag = Flag::new();
-/// It is wanted at the next tick, whatever that costs.
+/// The postponed job is wanted at the next tick, even if that disturbs YJIT.
 pub static JOB_WANTED_NOW: Flag = Flag::new();
 
 /// The slot of the sampled thread that last got the GVL, where hooks say so.

@@ -13,7 +13,7 @@ const STACK_BYTES: usize = 32 << 10;
 const BUFFERS: usize = 128;
 
 pub struct NativeCopy {
-    /// That of the record that it goes with.
+    /// The time of the record that this copy belongs to, by which the two are matched.
     time_ns: u64,
     registers: Registers,
     bytes: Box<[u8]>,

@@ -29,7 +29,7 @@ pub enum Event {
 pub enum Stack {
     /// The one that `WriterGuard::walk` has just read.
     Walked,
-    /// That of the thread's last record in the same state.
+    /// The stack of the thread's last record in the same state.
     AsBefore,
     /// The thread had yet to run its first line.
     NotBegun,
@@ -70,7 +70,7 @@ pub struct Labels {
     pub hash: Object,
     /// The request whose endpoint they get once that is known, or 0.
     pub request: u64,
-    /// That request's clocks were running: it began on this very fiber.
+    /// The request began on this very fiber, so its clocks were running.
     pub is_timed: bool,
 }
 

@@ -199,7 +199,7 @@ impl SlotId {
         gvl::was_taken_last_by(self.gvl_token.get() as usize)
     }
 
-    /// Whether it has the GVL, also if it is blocked with it.
+    /// Whether the thread has the GVL, also if it is blocked with it.
     pub fn owns_gvl(self) -> bool {
         if vm::HAS_GVL_HOOKS {
             self == Self::last_acquirer() && self.holds_gvl_since().is_some()

@@ -36,7 +36,7 @@ impl Recordings {
         self.by_id.values_mut()
     }
 
-    /// Those that run or are starting.
+    /// The recordings that run or are starting.
     pub fn active(&self) -> impl Iterator<Item = &Recording> {
         self.by_id.values().filter(|recording| recording.phase() != Phase::Stopped)
     }

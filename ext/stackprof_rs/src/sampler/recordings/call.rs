@@ -122,7 +122,7 @@ impl Call {
         self.on_thread = now.since(self.start).on_thread;
     }
 
-    /// Whether it is sampled in detail, and has lasted long enough that it may well be slow.
+    /// Whether the call is sampled in detail, and has lasted long enough that it may well be slow.
     pub(super) fn is_under_way(&self, now: u64) -> bool {
         let age_ns = now.saturating_sub(self.began_at());
         self.detail_period_ns().is_some()

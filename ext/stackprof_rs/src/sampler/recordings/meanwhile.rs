@@ -33,7 +33,7 @@ struct Entry {
     actor: Actor,
     switches: u64,
     seen: Seen,
-    /// Its thread's, once that has ended.
+    /// The thread's name, kept once the thread has ended.
     thread_name: Option<Arc<str>>,
 }
 

@@ -11,7 +11,7 @@ pub enum Threads {
     Callers,
     /// A roster: it keeps all threads tracked, so that they can be looked at, and samples none.
     Known,
-    /// Its one thread has ended, or stayed behind in a fork.
+    /// The recording's one thread has ended, or stayed behind in a fork.
     #[default]
     None,
 }

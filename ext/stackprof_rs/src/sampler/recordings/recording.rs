@@ -151,12 +151,12 @@ impl Recording {
         self.options.threads == Threads::Known
     }
 
-    /// Whether it wants the thread sampled at all times.
+    /// Whether this recording wants the thread sampled at all times.
     pub fn follows(&self, tid: Tid) -> bool {
         self.phase != Phase::Stopped && [Threads::All, Threads::Only(tid)].contains(&self.options.threads)
     }
 
-    /// Whether it does, or wants the thread sampled during calls.
+    /// Whether this recording wants the thread sampled, at all times or during calls.
     pub fn needs(&self, tid: Tid) -> bool {
         self.follows(tid) || (self.phase != Phase::Stopped && self.callers.contains(&tid))
     }
@@ -213,7 +213,7 @@ impl Recording {
         }
     }
 
-    /// So that a window without allocations says 0, and not that they were not counted.
+    /// Makes a window without allocations say 0, and not that they were not counted.
     fn expect_allocations(&mut self) {
         if self.options.memory.allocations != Counting::Off {
             self.recorder.allocations();

@@ -42,7 +42,7 @@ pub struct Sampler {
     copies: unwinding::Copies,
     witness_until: u64,
     has_early_yjit: bool,
-    /// Its tables may be half changed, so no stack is stored again.
+    /// After a panic the tables may be half changed, so no stack is stored again.
     has_panicked: bool,
 }
 

@@ -19,7 +19,7 @@ struct Job {
 #[derive(Default)]
 pub(super) struct Copies {
     inbox: Option<Inbox>,
-    /// That of the record which is being stored.
+    /// The copied stack of the record that is being stored.
     found: Option<Box<NativeCopy>>,
     waiting: VecDeque<Job>,
     /// A job has been taken, and its placeholder is still valid.

@@ -27,7 +27,7 @@ type Key = (Labels, Option<Object>);
 
 #[derive(Clone)]
 pub struct Entry {
-    /// Its hash is `NONE` once that is let go.
+    /// The Ruby Hash in here is `NONE` once that has been let go.
     raw: Labels,
     class: Option<Object>,
     /// Whole only once it is named.
@@ -100,7 +100,7 @@ impl RawLabels {
         self.text_bytes += unmeasured.iter().map(|entry| collector.text_bytes(entry.raw.hash)).sum::<usize>();
     }
 
-    /// Not while another thread is naming entries: it holds their hashes.
+    /// Must not run while another thread is naming entries, because that thread holds their Hashes.
     pub fn let_go_of_young(&mut self, collector: &Collector) {
         for (index, entry) in self.entries.iter_mut().enumerate().skip(self.old) {
             let Some(labels) =
@@ -117,7 +117,7 @@ impl RawLabels {
         self.last = None;
     }
 
-    /// Those that prove old are left to `pin_old` from the next collection on.
+    /// Hashes that prove old are left to `pin_old` from the next collection on.
     pub fn pin_young(&mut self, collector: &Collector) {
         let young = &self.entries[self.old..];
         young.iter().flat_map(Entry::objects).for_each(|object| collector.pin(object));

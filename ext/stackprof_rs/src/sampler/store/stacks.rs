@@ -179,7 +179,7 @@ impl RawStacks {
             || self.labels.text_bytes() > MAX_LABEL_BYTES
     }
 
-    /// Those that prove old are left to `pin_old` from the next collection on.
+    /// Frames that prove old are left to `pin_old` from the next collection on.
     pub fn pin_young(&mut self, collector: &Collector) {
         let young = &self.frames[self.old_frames..];
         young.iter().for_each(|&frame| collector.pin(frame));

@@ -54,7 +54,7 @@ impl Suspect {
         clock::thread_cpu(self.tid) == Some(self.clocks.cpu_ns)
     }
 
-    /// It has run since the last poll, and nobody is looking at it closely. Without `ask_kernel` it counts as running.
+    /// The thread has run since the last poll, and nobody looks closely. Without `ask_kernel` it counts as running.
     pub fn may_be_passed_over(&self) -> bool {
         self.clocks.cpu_ns != self.polled_before.cpu_ns && !self.slot.is_in_detail() && !TIMELINE.get()
     }

@@ -29,13 +29,13 @@ pub struct SampledThread {
     last_stacks: [Option<StackId>; State::ALL.len()],
     /// The clocks at the last poll.
     pub(super) polled: Clocks,
-    /// That poll found it waiting.
+    /// The last poll found the thread waiting.
     pub(super) was_waiting: bool,
     /// One of the gem's own Ruby threads, asleep until the program runs again.
     is_parked: bool,
     /// When its CPU clock was last found to have moved.
     ran_at: u64,
-    /// Its answer to the last look: a state, a raw stack and its request.
+    /// The thread's answer to the last look: a state, a raw stack and its request.
     look: Option<(State, StackId, u64)>,
 }
 

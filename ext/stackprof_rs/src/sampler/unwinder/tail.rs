@@ -19,7 +19,7 @@ pub(super) struct Tail {
     /// Leaf first.
     pub frames: Vec<Location>,
     pub is_cut: bool,
-    /// It met an address in no known mapping.
+    /// The walk met an address in no known mapping.
     pub was_lost: bool,
 }
 
@@ -65,7 +65,7 @@ impl Tail {
     }
 }
 
-/// Its hooks run under any method.
+/// The profiler's hooks run under any method, and are no part of it.
 fn is_in_profiler(space: &AddressSpace, modules: &mut Modules, frames: &[Location]) -> bool {
     let own = module_at(space, modules, module_at as *const ());
     frames.iter().any(|frame| frame.module == own)

@@ -188,7 +188,7 @@ impl Rounds {
     }
 }
 
-/// Of a pause that would end at `round_at`.
+/// How long to sleep: until `round_at`, or sooner if a call's rate is due to be raised.
 fn until_due_or(round_at: u64, sampler: &mut Sampler, now: u64) -> u64 {
     sampler.calls().0.next_due_at().map_or(round_at, |due_at| due_at.min(round_at)).saturating_sub(now)
 }
@@ -198,7 +198,7 @@ fn polling_pause(period_ns: u64) -> u64 {
     if period_ns <= 20 * MS { POLLING_PAUSE_NS } else { period_ns / 2 }
 }
 
-/// So that polls do not fall in step with the program. The clock's low digits are random enough.
+/// Varies a pause, so that polls do not fall in step with the program. The clock's low digits are random enough.
 fn varied(pause_ns: u64, now: u64) -> u64 {
     let pause_ns = pause_ns.min(LONGEST_ROUND_NS);
     pause_ns * 3 / 4 + pause_ns * (now % 997) / (2 * 997)
