@@ -39,8 +39,11 @@ class NativeGem
   end
 
   # Without its version, a gem that was built on one macOS also serves the others. Without `-gnu`, RubyGems would give a
-  # glibc build to Alpine.
-  def platform = Gem::Platform.local.to_s.sub(/(?<=darwin)-\d+\z/, "").sub(/linux\z/, "linux-gnu")
+  # glibc build to Alpine, but before 3.3.22 it cannot install a gem that has it.
+  def platform
+    name = Gem::Platform.local.to_s.sub(/(?<=darwin)-\d+\z/, "")
+    Gem.rubygems_version >= Gem::Version.new("3.3.22") ? name.sub(/linux\z/, "linux-gnu") : name
+  end
 
   # RubyGems can leave out single versions but not a series, so a gap would offer the gem to a Ruby that it lacks.
   def only(versions)

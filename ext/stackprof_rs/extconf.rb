@@ -3,7 +3,8 @@
 # Not mkmf, which needs the very compiler that built Ruby. Where the extension cannot work, the Makefile does nothing.
 require_relative "cargo_build"
 
-script = [RbConfig.ruby, "-r", File.join(__dir__, "cargo_build"), "-e", "CargoBuild.install_or_excuse(into: ARGV[0])"]
+script = [RbConfig.ruby, "-e", "require ARGV[0]; CargoBuild.install_or_excuse(into: ARGV[1])",
+          File.join(__dir__, "cargo_build")]
 command = %(\t#{script.shelljoin.gsub("$", "$$")} "$(DESTDIR)$(sitearchdir)") if StackprofRs::Platform.any_build?
 
 File.write("Makefile", <<~MAKE)
