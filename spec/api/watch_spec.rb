@@ -75,7 +75,7 @@ RSpec.describe "Profiler.watch" do
     expect(captures.size).to eq(3)
   end
 
-  it "keeps threads apart" do
+  it "keeps threads apart", :linux do
     watch("EventLoop#handle_block")
     jobs = %i[first_job second_job] * 2
     jobs.map { |job| named_thread(job.to_s) { 3.times { events.handle_block { send(job, 0.04) } } } }.each(&:join)

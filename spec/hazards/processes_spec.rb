@@ -122,6 +122,8 @@ RSpec.describe "Processes under the sampler", :in_folder do
         Profiler::StackRecorder.new.start
         Profiler.start(out: "app.pb.gz", frequency: 10_000)
         Thread.new { loop { Probe.spin_without_gvl(1) } }
+        # The portable build takes no sample until a new thread has had a turn.
+        Thread.pass
         first_job(0.1)
         #{ending}
       RUBY
