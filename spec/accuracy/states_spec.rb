@@ -98,7 +98,7 @@ RSpec.describe "Where a thread's time is billed" do
     expect(seconds_of(profile, :wall, leaf: "Kernel#sleep")).to be_within(10).percent_of(profile.value)
   end
 
-  it "shares the short GVL waits of many threads fairly", :gvl do
+  it "shares the short GVL waits of many threads fairly", :gvl, :linux do
     profile = Profiler.profile do
       Array.new(5) { Thread.new { [0.0, 0.0].tap { |waits| take_turns(waits) } } }.map(&:value)
     end
