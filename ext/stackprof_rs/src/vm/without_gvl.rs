@@ -7,6 +7,7 @@
 //! The objects must be marked, and no collection may be running or get past our root meanwhile.
 
 use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rb_sys::{VALUE, ruby_value_type};
 use stackprof_profile::model::lossless_text;
@@ -28,7 +29,8 @@ fn guarded<T: Copy, F: FnOnce() -> T + Copy>(_: &mut Guard, read: F) -> Option<T
     unsafe extern "C" fn call<T, F: FnOnce() -> T + Copy>(data: *mut c_void) {
         // SAFETY: `guarded` passes this very type, and waits.
         let (read, result) = unsafe { &mut *data.cast::<(F, Option<T>)>() };
-        *result = Some(read());
+        // A panic must not leave this function, or it would abort the program.
+        *result = catch_unwind(AssertUnwindSafe(*read)).ok();
     }
     let mut data = (read, None);
     // SAFETY: `data` outlives the call, and the guard is ours.
@@ -44,12 +46,32 @@ unsafe fn has_type(value: VALUE, wanted: ruby_value_type) -> bool {
         && unsafe { (value as *const VALUE).read_volatile() } & ruby_value_type::RUBY_T_MASK as VALUE == wanted as VALUE
 }
 
+/// The address and the length of a String's bytes. The words may only look like a String, so they are read as
+/// numbers: rb-sys's accessors assert that they make sense.
+///
+/// # Safety
+/// Only under the guard.
+unsafe fn place_of_bytes(string: *const usize) -> (u64, usize) {
+    const NOT_EMBEDDED: usize = rb_sys::ruby_rstring_flags::RSTRING_NOEMBED as usize;
+    // SAFETY: the caller's promise.
+    let word = |index| unsafe { string.wrapping_add(index).read_volatile() };
+    let flags = word(0);
+    if flags & NOT_EMBEDDED != 0 {
+        (word(3) as u64, word(2))
+    } else if cfg!(ruby_gte_3_2) {
+        (string.wrapping_add(3) as u64, word(2))
+    } else {
+        // Ruby 3.1 keeps a short String's length in five bits of its flags.
+        (string.wrapping_add(2) as u64, (flags >> 14) & 0x1f)
+    }
+}
+
 /// The bytes of what `find` gives, if that is a String.
 fn bytes(guard: &mut Guard, find: impl FnOnce() -> VALUE + Copy) -> Option<Vec<u8>> {
     // SAFETY: under the guard.
     let place = move || unsafe {
         let text = Some(find()).filter(|&value| has_type(value, ruby_value_type::RUBY_T_STRING))?;
-        Some((rb_sys::RSTRING_PTR(text) as u64, rb_sys::RSTRING_LEN(text) as usize))
+        Some(place_of_bytes(text as *const usize))
     };
     let (address, length) = guarded(guard, place)??;
     let mut bytes = vec![0; length.min(LONGEST_TEXT)];
@@ -131,4 +153,16 @@ pub fn thread_name(guard: &mut Guard, thread: Object, start: &[u8]) -> Option<St
     let name =
         (0..THREAD_WORDS).filter_map(|word| bytes(guard, || field(word))).find(|text| text.starts_with(start))?;
     Some(lossless_text(&name).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_that_only_look_like_a_string_are_read_without_a_panic() {
+        let flags = ruby_value_type::RUBY_T_STRING as usize | rb_sys::ruby_rstring_flags::RSTRING_NOEMBED as usize;
+        // SAFETY: all four words can be read.
+        assert_eq!(unsafe { place_of_bytes([flags, 0, 7, 0].as_ptr()) }, (0, 7));
+    }
 }
