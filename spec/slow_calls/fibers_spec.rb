@@ -20,9 +20,14 @@ RSpec.describe "Requests that share a thread as fibers", :in_folder do
   def expect_kept_apart(captures)
     expect(captures.keys).to contain_exactly("GET /nap", "GET /compute")
     nap, compute = captures.values_at("GET /nap", "GET /compute")
-    expect([nap, compute].map { seconds_of(_1, :cpu, under: "compute") }).to match([0, be_between(0.15, 0.4)])
+    expect([nap, compute].map { seconds_of(_1, :cpu, under: "compute") }).to match([0, be_between(0.24, 0.4)])
     expect(nap.metadata[:counters][:cpu_time_ns]).to be < 5e7
-    expect(compute.findings.map(&:kind)).to include(:hot_code)
+    expect_own_findings(captures)
+  end
+
+  def expect_own_findings(captures)
+    kinds = captures.transform_values { |capture| (capture.findings.map(&:kind) - [:cpu_starved]).first }
+    expect(kinds).to eq("GET /nap" => :sleep, "GET /compute" => :hot_code)
   end
 
   before { skip "Rack is not installed for this Ruby" if Gem::Specification.find_all_by_name("rack").empty? }
