@@ -43,7 +43,8 @@ module CargoBuild
       return Dir.mktmpdir("stackprof_rs") { |folder| install(into:, target: folder) } unless target
 
       built = build(File.expand_path(target))
-      mark = [Platform::FAILURE, Platform::PORTABLE_MARK].map { fresh_path(into, _1) }.last
+      FileUtils.rm_f(File.join(into, Platform::FAILURE))
+      mark = fresh_path(into, Platform::PORTABLE_MARK)
       FileUtils.touch(mark) if portable?
       FileUtils.cp(built, fresh_path(into, Platform::LIBRARY))
     end

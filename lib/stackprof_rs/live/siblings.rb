@@ -12,7 +12,7 @@ module StackprofRs
       # The requests in flight, each with its `pid`, and the pids that did not answer.
       attr_reader :requests, :silent
 
-      def self.own_socket = (Native.socket_path unless Native::PORTABLE)
+      def self.own_socket = (Native.socket_path unless Extension.portable?)
 
       def self.listening? = !own_socket.nil?
 

@@ -68,7 +68,7 @@ module StackprofRs
         raise ArgumentError, "syscalls works only with StackprofRs.profile and StackprofRs.start"
       end
 
-      Traps.install if @values[:signals] && !Native::PORTABLE
+      Traps.install if @values[:signals] && !Extension.portable?
       syscalls&.start
       subscription.start(native_settings, @signal, @kernel)
     end

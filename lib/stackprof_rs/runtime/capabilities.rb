@@ -15,7 +15,7 @@ module StackprofRs
         return NAMES.to_h { |name| [name, obstacle] } if obstacle
 
         machine = Native.machine
-        of_system = Native::PORTABLE ? without_linux : { **of_kernel(machine), **by_trial, native: nil }
+        of_system = Extension.portable? ? without_linux : { **of_kernel(machine), **by_trial, native: nil }
         { **of_system, **of_ruby(machine), **MemorySupport.obstacles }.slice(*NAMES)
       end
 

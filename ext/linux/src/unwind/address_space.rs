@@ -94,7 +94,6 @@ impl AddressSpace {
     }
 }
 
-/// From `START-END PERMISSIONS OFFSET DEVICE INODE PATH`, where the path may be missing or hold spaces.
 #[cfg(test)]
 mod tests {
     use super::super::ModuleKind::{self, *};

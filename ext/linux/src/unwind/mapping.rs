@@ -18,6 +18,7 @@ impl<'a> Mapping<'a> {
     }
 }
 
+/// From `START-END PERMISSIONS OFFSET DEVICE INODE PATH`, where the path may be missing or hold spaces.
 fn executable_mapping(line: &[u8]) -> Option<Mapping<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || std::str::from_utf8(fields.next()?).ok();
