@@ -5,7 +5,7 @@ require_relative "../lib/stackprof_rs"
 require_relative "../lib/stackprof_rs/live/connection"
 require_relative "activities"
 
-# Every feature that this Ruby and kernel allow, with options that change at each step.
+# The features that this Ruby and kernel allow, with options that change at each step.
 class ProfilerActivities < Activities
   ABLE = Profiler.capabilities
   SWITCHES = %i[allocations heap native scheduler syscalls].select { ABLE[_1] }.freeze
@@ -13,15 +13,11 @@ class ProfilerActivities < Activities
   FORMATS = %i[pprof html folded text tef firefox stackprof].freeze
   RECORDER = Profiler::StackRecorder.new
 
-  # A class to watch.
-  class Watched
-    def call = yield
-  end
-
   # What is logged is a failure that could not be raised.
   module FailingLogger
-    # A child that is forked while a watch starts never sees its pattern match, and export gets few turns at the GVL.
-    EXPECTED = /no method has matched|the queue is full/
+    # A child that is forked while a watch starts never sees its pattern match. The threads that write get few turns at
+    # the GVL. A capture cannot be made at the end of the stack.
+    EXPECTED = /no method has matched|the queue is full|were not captured|SystemStackError/
 
     def self.error(message) = EXPECTED.match?(message) || warn("the profiler logged: #{message}") || exit!(1)
   end
@@ -55,12 +51,6 @@ class ProfilerActivities < Activities
     check(profiles.map { _1.total(:cpu) }.min, 1..)
   end
 
-  def interrupted_recordings
-    victim = Thread.new { loop { Profiler.profile(**options) { Thread.pass } } }
-    sleep @random.rand(0.01)
-    victim.kill.join
-  end
-
   def windows
     check(reread(RECORDER.serialize!).total(:wall), 0..)
     sleep 0.05
@@ -68,17 +58,6 @@ class ProfilerActivities < Activities
 
   def recordings_in_traps
     check(in_trap("USR1") { [Profiler.profile(**options) { work(10) }.value, RECORDER.serialize!.empty?] }, [10, false])
-  end
-
-  def watches
-    captures = []
-    patterns = may_redefine? ? ["#{Watched}#call"] : []
-    watch = Profiler.watch(patterns, slower_than: 0.002, frequency: 10_000, counters: one_in(2),
-                                     **options.slice(:native, :scheduler)) { captures << _1 }
-    slow_call(patterns.any? ? Watched.new : ->(&block) { watch.measure("block", &block) })
-    watch.stop
-    check(captures.size, 1)
-    check(captures.first.breakdown.values.sum - captures.first.elapsed, -1e-6..1e-6)
   end
 
   def dumps
@@ -131,11 +110,6 @@ class ProfilerActivities < Activities
     { frequency: pick(99, 997, 10_000), threads: pick(:all, :current), max_depth: pick(16, 2048),
       max_memory: pick(100_000, 32 << 20), signals: !one_in(50), **switches }
   end
-
-  # YJIT itself keeps every method that is replaced, which would read as growth.
-  def may_redefine? = !yjit? || one_in(50)
-
-  def slow_call(callee) = apart_on_old_rubies { Fiber.new { callee.call { work && sleep(0.003) } }.resume }
 
   def reread(pprof) = Profiler::Profile.read(StringIO.new(pprof))
 end

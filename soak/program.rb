@@ -4,17 +4,18 @@
 # then run much faster. WITHOUT=name,name leaves some out for good, to find which ones a fault needs.
 require "fiddle"
 require_relative "host_activities"
-require_relative "profiler_activities"
 
 $stdout.sync = true
 Thread.abort_on_exception = true
 seeds = Random.new(Integer(ARGV.first))
 without = ENV.fetch("WITHOUT", "").split(",").map(&:to_sym)
-kinds = without.delete(:profiler) ? [HostActivities] : [HostActivities, ProfilerActivities]
+with_profiler = !without.delete(:profiler)
+%w[disturbances watch_activities].each { require_relative _1 } if with_profiler
+kinds = with_profiler ? [HostActivities, ProfilerActivities, WatchActivities, Disturbances] : [HostActivities]
 steps = kinds.flat_map { |kind| kind.public_instance_methods(false).sort.map { [_1, kind] } }.to_h.except(*without)
 steps = steps.to_h { |name, kind| [name, kind.new(Random.new(seeds.rand(1 << 32))).method(name)] }
 counts = steps.transform_values { 0 }
-ProfilerActivities.leave_running(without) if kinds.include?(ProfilerActivities)
+ProfilerActivities.leave_running(without) if with_profiler
 # Ruby's pool of fibers and malloc both keep their peaks, which would read as growth.
 Array.new(1000) { Fiber.new { Fiber.yield }.tap(&:resume) }.each(&:resume)
 malloc_trim = Fiddle::Function.new(Fiddle::Handle::DEFAULT["malloc_trim"], [Fiddle::TYPE_SIZE_T], Fiddle::TYPE_INT)
