@@ -199,8 +199,10 @@ impl LiveObjects {
         Census { lost: lost.map(|(reason, count)| (reason, std::mem::take(count))), ..census }
     }
 
-    /// If room is short, drops the sites that have no objects. Returns whether it did.
-    pub fn forget_empty_sites(&mut self, survey: &Survey) -> bool {
+    /// Drops the sites that have no objects and are not counted, since their next object would be a sample anyway. If room
+    /// is still short, drops the counted ones too, and returns true.
+    pub fn forget_empty_sites(&mut self, survey: &Survey, is_counted: impl Fn(&Site) -> bool) -> bool {
+        self.sites.retain(|site, _| survey.by_site.contains_key(site) || is_counted(site));
         let is_short = self.sites.len() > self.capacity() / 4 * 3;
         if is_short {
             self.sites.retain(|site, _| survey.by_site.contains_key(site));
@@ -259,5 +261,20 @@ mod tests {
         sums.sort_unstable();
         assert_eq!(sums, [("heavy", [6, 600]), ("light", [2, 200]), ("rare", [1, 5000])]);
         assert_eq!(survey.heap_bytes, 5907);
+    }
+
+    #[test]
+    fn a_site_is_forgotten_once_it_has_no_objects_and_no_count() {
+        let key = SampleKey { stack: StackId::EMPTY, labels: LabelSetId::EMPTY, thread: 0, state: None };
+        let sites @ [occupied, counted, gone] = [1, 2, 3].map(|number: u64| Site::from_hash(number << 40));
+        let mut live = LiveObjects::new(10, 1 << 20, 1);
+        for (address, site) in sites.into_iter().enumerate() {
+            live.add(Sampled { address, site, weight: 1, collections: 0 }, key);
+        }
+        let mut survey = Survey::default();
+        survey.add(Some((occupied, false)), 40);
+
+        assert!(!live.forget_empty_sites(&survey, |&site| site == counted));
+        assert_eq!([occupied, counted, gone].map(|site| live.sites.contains_key(&site)), [true, true, false]);
     }
 }

@@ -39,7 +39,7 @@ fn measure(heap: &HeapMap, sites: &mut Sites, live: &mut LiveObjects) -> Census 
         Some((heap.size_of(address)?, sites.map.get(address, collections).map(|(site, _)| site)))
     });
     census.process_memory = Some(ProcessMemory { rss: platform::resident_bytes(), heap: survey.heap_bytes });
-    if live.forget_empty_sites(&survey) {
+    if live.forget_empty_sites(&survey, |site| sites.is_counted(site)) {
         sites.forget_counts();
     }
     census

@@ -70,6 +70,10 @@ impl Sites {
         }
     }
 
+    pub fn is_counted(&self, site: &Site) -> bool {
+        self.counts.contains_key(site)
+    }
+
     /// Every site is new from now on, and so gets a stack again.
     pub fn forget_counts(&mut self) {
         self.counts.clear();
