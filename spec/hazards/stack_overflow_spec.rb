@@ -46,6 +46,41 @@ RSpec.describe "A program that overflows the machine's stack", :in_folder do
     end
   end
 
+  { "Ruby's" => "at_the_end(&block)",
+    "the machine's" => "Recursion.deeper(700) { at_the_end(&block) }" }.each do |stack, deeper|
+    # Tries the block at the very end of the stack, and then with one more frame of room each time.
+    at_the_end = <<~RUBY
+      def at_the_end(&block)
+        #{deeper}
+      rescue SystemStackError
+        yield
+      end
+      GC.disable
+    RUBY
+
+    it "leaves no recording running, wherever in the gem #{stack} stack ends", :linux do
+      expect(answer_of(<<~RUBY, time_limit: 60)).to eq([0] * 4)
+        require "#{recursion}"
+        #{at_the_end}
+        def timers = File.read("/proc/self/timers").scan(/^ID:/).size
+        recorder = Profiler::StackRecorder.new
+        ways = [-> { at_the_end { Profiler.profile { 1 } } }, -> { at_the_end { recorder.record { 1 } } },
+                -> { at_the_end { Profiler.start }.stop }, -> { at_the_end { Profiler.watch { nil } }.stop }]
+        answer(ways.map { |way| Fiber.new(&way).resume && 100.times.find { timers.zero? || !sleep(0.05) } && timers })
+      RUBY
+    end
+
+    it "leaves no fault injected, wherever in the gem #{stack} stack ends", :ptrace do
+      expect(answer_of(<<~RUBY, time_limit: 60)).to eq(2)
+        require "#{recursion}"
+        #{at_the_end}
+        injector = Profiler.injector.inject(:openat, :error, "ENOSPC", path: "*.full")
+        Fiber.new { at_the_end { injector.run { 1 } } }.resume
+        answer File.write("disk.full", "no")
+      RUBY
+    end
+  end
+
   # With less than these, Ruby itself overflows while it holds its scheduler's lock.
   it "can give up the GVL in C code, where Ruby makes no check, with about a kilobyte of stack left" do
     expect(answer_of(<<~RUBY, time_limit: 60)).to be_positive

@@ -8,6 +8,8 @@ module StackprofRs
   module Interrupts
     ALL = { Object => :never }.compare_by_identity.freeze
     ERRORS = { StandardError => :never }.compare_by_identity.freeze
+    # Enough for about sixty frames.
+    CLEANUP_WORDS = 1024
 
     class << self
       # For bookkeeping that must be done whole. An interrupt arrives when the block has ended.
@@ -23,6 +25,7 @@ module StackprofRs
       # The same around the program's own block, after a `start`. The cleanup is given the block's value in an Array, or
       # nil if the block did not return.
       def between(start, cleanup)
+        ensure_room if start
         pending = [cleanup]
         begin
           start&.call
@@ -35,7 +38,16 @@ module StackprofRs
       end
 
       # For starting what the caller is to stop. If the caller does not get the block's value, `undo` is run.
-      def undoing(undo, &block) = Native.unless_returned(-> { deferred { undo.call } }, &block)
+      def undoing(undo, &block)
+        ensure_room
+        Native.unless_returned(-> { deferred { undo.call } }, &block)
+      end
+
+      # Raises SystemStackError now, if a cleanup might not fit on Ruby's stack later. On entering a method, Ruby checks
+      # that there is room for the arguments of all its calls, even of one that is never made.
+      class_eval <<~RUBY, __FILE__, __LINE__ + 1
+        private def ensure_room(none = nil) = none&.call(#{"nil," * CLEANUP_WORDS}) # ... = none&.call(nil, nil, ...)
+      RUBY
     end
   end
   private_constant :Interrupts
