@@ -25,6 +25,19 @@ RSpec.describe "Blame", :in_folder do
       expect(findings.select { _1.kind == :sleep }.sum(&:seconds)).to be < wait.seconds / 2
     end
 
+    it "in #{name} does not take a short sleep beside a busy thread for a wait for the GVL" do
+      skip "this Ruby does not report waits for the GVL" unless Profiler.capabilities[:gvl]
+      findings = findings_of(diagnosed(<<~RUBY))
+        #{recording} do
+          finish = wall_now + 0.07
+          Thread.new { nil while wall_now < finish }
+          sleep 0.09
+          sleep 0.02
+        end
+      RUBY
+      expect(findings.map(&:summary).grep(/probably waiting to run/)).to be_empty
+    end
+
     it "in #{name} guesses a Mutex's holder, and passes over a thread that has another" do
       wait = findings_of(diagnosed(<<~RUBY)).find { _1.kind == :lock_wait }
         lock, other = Mutex.new, Mutex.new

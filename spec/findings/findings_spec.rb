@@ -52,6 +52,15 @@ RSpec.describe "Findings", :in_folder do
     expect(findings).to match([have_attributes(kind: :hot_code, **line_with("def work"))])
   end
 
+  it "do not give all of a line's time to a method that has only most of it", :linux do
+    findings = findings_of(diagnosed(<<~RUBY))
+      def spin(seconds) = (wall_now + seconds).then { |finish| yield while wall_now < finish }
+      text = "a" * 1_000_000
+      watched { 10.times { spin(0.03) { text.sum(64) }; spin(0.01) { text.count("b-d") } } }
+    RUBY
+    expect(findings.first).to have_attributes(kind: :hot_code, summary: /mostly in String#sum/)
+  end
+
   it "name the library's method that a line calls, unless one leaf has half of its time" do
     FileUtils.mkdir_p("gems/toil-1.0")
     steps = (1..5).map { |step| "def self.step#{step} = (n = 0; n += 1 while n < 20_000)" }

@@ -161,16 +161,17 @@ impl<'a> Case<'a> {
     }
 
     /// The function that has half of the group's time: the innermost, or else the library's that the app called.
-    /// Gives its name and its time.
-    pub fn main_callee(&self, group: &Group) -> Option<(String, u64)> {
+    /// Gives words such as "in Array#sort". A finding's time is the whole group's, so they may say "mostly in".
+    pub fn in_main_callee(&self, group: &Group) -> Option<String> {
         let in_half = |choose: fn(&Moment) -> Option<FrameId>| {
             let mut sums = OrderedMap::<&Function, u64>::default();
             for (frame, ns) in self.members(group).filter_map(|moment| Some((choose(moment)?, moment.ns))) {
                 *sums.entry(self.function(frame)).or_default() += ns;
             }
-            sums.into_iter()
-                .find(|&(_, ns)| ns >= group.ns / 2)
-                .map(|(function, ns)| (printable(function.caption()), ns))
+            sums.into_iter().find(|&(_, ns)| ns >= group.ns / 2).map(|(function, ns)| {
+                let lead = if ns >= group.ns / 10 * 9 { "in" } else { "mostly in" };
+                format!("{lead} {}", printable(function.caption()))
+            })
         };
         in_half(|it| it.reading.last.filter(|_| !it.reading.leaf.intersects(Signs::APP | Signs::SYNTHETIC)))
             .or_else(|| in_half(|it| it.reading.callee.filter(|_| it.reading.line.is_some())))

@@ -147,6 +147,8 @@ pub struct Stats {
     pub overhead_ns: Option<u64>,
     /// How long a call was runnable without a CPU.
     pub preempted_ns: Option<u64>,
+    /// Ruby reported the waits for the GVL, so none is hidden among the blocked samples.
+    pub gvl_waits_are_measured: bool,
     /// How many records lost their detail, by reason.
     pub lost: BTreeMap<String, u64>,
     /// What the profile does not cover, in sentences.

@@ -263,6 +263,7 @@ impl Recorder {
         census.iter().for_each(|census| allocations::add_census(&mut profile, census));
         profile.window = window;
         profile.stats.requested_hz = settings.frequency_hz;
+        profile.stats.gvl_waits_are_measured = settings.waits_are_measured;
         profile
     }
 

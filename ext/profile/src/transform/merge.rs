@@ -96,6 +96,7 @@ fn joint_stats(profiles: &[&Profile]) -> Stats {
         reached_hz: joint_rate(profiles),
         overhead_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.overhead_ns?)),
         preempted_ns: profiles.iter().try_fold(0u64, |sum, profile| sum.checked_add(profile.stats.preempted_ns?)),
+        gvl_waits_are_measured: profiles.iter().all(|profile| profile.stats.gvl_waits_are_measured),
         notes: notes.into_iter().inspect(|note| task::claim(3 * size_of::<String>() + note.len())).cloned().collect(),
         process_memory: joint_memory(profiles),
         requests: joint_requests(profiles),

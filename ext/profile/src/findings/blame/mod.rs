@@ -68,7 +68,7 @@ fn largest_groups<'a, K: std::hash::Hash + Eq>(
 /// Adds to a call's profile who held it up. `glimpses` are of everyone but the call's own fiber.
 pub fn record(profile: &mut Profile, own: Actor, glimpses: &[Glimpse], pools: &[PoolOwners]) {
     let Some(mut moments) = moments(profile, &readings(profile, Function::origin)) else { return };
-    let turns = turns::infer(&moments, |_| own, glimpses);
+    let turns = turns::infer(profile, &moments, |_| own, glimpses);
     turns::separate(&mut moments, &turns);
     let key = |moment: &Moment| {
         let held = Held::wanted_in(moment)?;
@@ -98,8 +98,8 @@ fn actor_of(thread: ThreadId) -> Actor {
 impl<'a> Witnesses<'a> {
     pub fn of(profile: &'a Profile, moments: &[Moment]) -> Self {
         let mut witnesses = Self { profile, glimpses: OnceCell::new(), turns: spans::turns(profile).collect() };
-        if witnesses.turns.is_empty() && turns::may_hide_gvl_waits(moments) {
-            witnesses.turns = turns::infer(moments, actor_of, witnesses.glimpses());
+        if witnesses.turns.is_empty() && turns::may_hide_gvl_waits(profile, moments) {
+            witnesses.turns = turns::infer(profile, moments, actor_of, witnesses.glimpses());
         }
         witnesses
     }

@@ -12,7 +12,7 @@ use super::holders::SLACK_NS;
 use crate::findings::case::MS;
 use crate::findings::intervals::Intervals;
 use crate::findings::moments::Moment;
-use crate::model::{SampleKey, State, ThreadId};
+use crate::model::{Profile, SampleKey, State, ThreadId};
 use crate::reading::{Signs, Wait};
 
 /// Work that runs for this long holds others up. A shorter request would have let them in when it ended.
@@ -21,9 +21,10 @@ const LONG_RUN_NS: u64 = 40 * MS;
 const TURN_NS: u64 = 100 * MS + SLACK_NS;
 const MOST_TURNS_AHEAD: u64 = 4;
 
-/// Where Ruby reports waits for the GVL, any thread that was held up has some.
-pub fn may_hide_gvl_waits(moments: &[Moment]) -> bool {
-    moments.iter().all(|it| it.state != State::GvlWait && it.key.state.is_some())
+/// A file from the first release does not say whether Ruby reported waits for the GVL, so one such wait shows it too.
+pub fn may_hide_gvl_waits(profile: &Profile, moments: &[Moment]) -> bool {
+    !profile.stats.gvl_waits_are_measured
+        && moments.iter().all(|it| it.state != State::GvlWait && it.key.state.is_some())
         && moments.iter().any(|it| it.state == State::Blocked)
 }
 
@@ -41,13 +42,15 @@ fn long_runs<'a, K: std::hash::Hash + Eq>(
 }
 
 pub fn infer(
+    profile: &Profile,
     moments: &[Moment],
     actor_of: impl Fn(ThreadId) -> Actor,
     glimpses: &[Glimpse],
 ) -> Vec<(ThreadId, Range<u64>)> {
     let blocked = moments.iter().filter(|moment| moment.state == State::Blocked);
     let (in_fibers, in_threads): (Vec<_>, Vec<_>) = blocked.partition(|moment| moment.reading.is_in_scheduler);
-    let mut turns = if may_hide_gvl_waits(moments) { waits_for_gvl(&in_threads, glimpses) } else { Vec::new() };
+    let mut turns =
+        if may_hide_gvl_waits(profile, moments) { waits_for_gvl(&in_threads, glimpses) } else { Vec::new() };
     let mut stretches = HashMap::default();
     turns.extend(in_fibers.into_iter().filter_map(|Moment { key, time, .. }| {
         let stretches =

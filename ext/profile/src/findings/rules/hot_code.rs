@@ -11,16 +11,11 @@ const FOR_AN_ASSOCIATION: &str =
     "Preload this association: each look-up takes time, even when the query cache answers it.";
 
 fn describe(case: &Case<'_>, group: &Group) -> Option<Finding> {
-    let callee = case.main_callee(group);
-    // The finding's time is the whole line's, which must not be read as the callee's.
-    let what = match &callee {
-        Some((name, ns)) if *ns >= group.ns / 10 * 9 => format!("in {name}"),
-        Some((name, _)) => format!("mostly in {name}"),
-        None => "running Ruby code".into(),
-    };
-    let is_association = callee.as_ref().is_some_and(|(name, _)| name.contains("::GeneratedAssociationMethods#"));
+    let callee = case.in_main_callee(group);
+    let what = callee.as_deref().unwrap_or("running Ruby code");
+    let is_association = what.contains("::GeneratedAssociationMethods#");
     let remedy = if is_association { FOR_AN_ASSOCIATION } else { REMEDY };
-    (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, &what, remedy))
+    (callee.is_some() || group.line.is_some()).then(|| case.finding_at(Kind::HotCode, group, what, remedy))
 }
 
 pub fn find(case: &mut Case<'_>) -> Vec<Finding> {

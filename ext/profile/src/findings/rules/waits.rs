@@ -36,9 +36,8 @@ pub fn find(case: &mut Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (wait, kind, what, remedy) in WAITS {
         for group in case.notable_lines(|moment| !moment.is_explained && moment.wait() == Some(wait)) {
-            let callee = matches!(wait, Wait::Io | Wait::Unknown).then(|| case.main_callee(&group)).flatten();
-            let callee = callee.map(|(name, _)| name);
-            let what = callee.map_or(what.into(), |callee| format!("{what} in {callee}"));
+            let callee = matches!(wait, Wait::Io | Wait::Unknown).then(|| case.in_main_callee(&group)).flatten();
+            let what = callee.map_or(what.into(), |callee| format!("{what} {callee}"));
             findings.push(case.finding_at(kind, &group, &what, remedy));
         }
     }

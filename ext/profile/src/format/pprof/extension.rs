@@ -47,6 +47,8 @@ pub struct Extension {
     pub process_memory: Option<ProcessMemory>,
     #[prost(message, optional, tag = "15")]
     pub requests: Option<Endpoints>,
+    #[prost(bool, tag = "16")]
+    pub gvl_waits_are_measured: bool,
 }
 
 #[derive(Message)]

@@ -142,15 +142,21 @@ impl Reader {
     }
 
     fn extension(&mut self, extension: Extension, sums: Samples, spans: &[&[u8]]) -> Result<(), ReadError> {
-        let Extension { start_monotonic_ns, requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes, .. } =
-            extension;
+        let start_monotonic_ns = extension.start_monotonic_ns;
         self.profile.window.start_monotonic_ns = start_monotonic_ns;
         self.profile.window.duration_ns.get_or_insert(0);
         self.profile.pid = extension.pid;
-        let (process_memory, requests) =
-            (extension.process_memory, extension.requests.map(|endpoints| endpoints.by_name));
-        self.profile.stats =
-            Stats { requested_hz, reached_hz, overhead_ns, preempted_ns, lost, notes, process_memory, requests };
+        self.profile.stats = Stats {
+            requested_hz: extension.requested_hz,
+            reached_hz: extension.reached_hz,
+            overhead_ns: extension.overhead_ns,
+            preempted_ns: extension.preempted_ns,
+            gvl_waits_are_measured: extension.gvl_waits_are_measured,
+            lost: extension.lost,
+            notes: extension.notes,
+            process_memory: extension.process_memory,
+            requests: extension.requests.map(|endpoints| endpoints.by_name),
+        };
         self.profile.metadata = match json::parse(&extension.metadata_json).map_err(corrupt)? {
             serde_json::Value::Object(metadata) => metadata,
             _ => return Err(corrupt("its metadata is not a JSON object")),

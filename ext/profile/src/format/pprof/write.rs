@@ -131,6 +131,7 @@ fn extension(profile: &Profile, timeline: Vec<u8>, strings: &mut StringsOut) -> 
         reached_hz: profile.stats.reached_hz,
         overhead_ns: profile.stats.overhead_ns,
         preempted_ns: profile.stats.preempted_ns,
+        gvl_waits_are_measured: profile.stats.gvl_waits_are_measured,
         process_memory: profile.stats.process_memory,
         requests: profile.stats.requests.clone().map(|by_name| extension::Endpoints { by_name }),
         lost: profile.stats.lost.clone(),
