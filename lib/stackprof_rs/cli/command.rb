@@ -9,7 +9,7 @@ module StackprofRs
 
       # Returns the exit status.
       def main(arguments)
-        parser = OptionParser.new("#{self.class::HELP}\nOptions:", 26)
+        parser = OptionParser.new("#{self.class::HELP}\nOptions, with their defaults in parentheses:", 26)
         parser.version = VERSION
         define_options(parser)
         parser.on("-h", "--help", "Show this help") do

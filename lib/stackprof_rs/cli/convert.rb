@@ -27,8 +27,8 @@ module StackprofRs
       def define_options(parser)
         define_format(parser)
         define_metric(parser)
-        parser.on("--file-version N", OptionParser::DecimalInteger, "Of a .dat: 7 or 6 (7)") { @options[:version] = _1 }
-        parser.on("--compression NAME", "Of a .dat in version 7: zstd or none (zstd)") { @options[:compression] = _1 }
+        parser.on("--file-version N", OptionParser::DecimalInteger, "For .dat: 7 or 6 (7)") { @options[:version] = _1 }
+        parser.on("--compression NAME", "For .dat version 7: zstd or none (zstd)") { @options[:compression] = _1 }
         @filters.define(parser)
       end
 

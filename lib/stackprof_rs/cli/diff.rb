@@ -29,7 +29,7 @@ module StackprofRs
         define_metric(parser)
         define_sides(parser)
         [@filters, @range, @table].each { _1.define(parser) }
-        parser.on("-o", "--out FILE", "Also write it: .html is red and blue") { @out = _1 }
+        parser.on("-o", "--out FILE", "Also write the difference, as in change.html") { @out = _1 }
         parser.on("--fail-over PERCENT", PERCENT, "Exit with 1 if the total, or an endpoint, grew by more") do |percent|
           @allowed = percent.chomp("%")
         end
@@ -38,7 +38,7 @@ module StackprofRs
       def define_sides(parser)
         parser.on("--base NAME=VALUE", "The label of the older profiles, such as version=v1") { @base = _1 }
         parser.on("--new NAME=VALUE", "The label of the newer ones") { @new = _1 }
-        parser.on("--per WHAT", %w[request second none], "request (with --base), second, or none") { @per = _1 }
+        parser.on("--per WHAT", %w[request second none], "Per request (with --base), second, or none") { @per = _1 }
       end
 
       def per = @per || (@base ? "request" : "none")

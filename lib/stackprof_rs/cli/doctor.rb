@@ -15,15 +15,15 @@ module StackprofRs
       TEXT
       FEATURES = {
         sampling: "CPU and wall time by stack",
-        high_frequency: "rates above the kernel's tick",
+        high_frequency: "sampling faster than the kernel's timer (often 250 Hz)",
         kernel_time: "stacks for CPU time in system calls",
-        gvl: "GVL waits apart from blocked time",
+        gvl: "telling waits for the GVL from other waits",
         gc_spans: "exact GC pauses on the timeline",
         line_numbers: "the line of each frame",
         all_threads: "every thread of the main Ractor",
         hardware_counters: "instructions, cycles, branch and cache misses",
         syscalls: "tracing system calls, and injecting faults",
-        scheduler: "turns on and off a CPU",
+        scheduler: "when each thread had a CPU",
         kernel_events: "the kernel's tracepoints",
         native: "C frames under Ruby's",
         allocations: "allocated objects by stack and class",
@@ -59,11 +59,9 @@ module StackprofRs
       end
 
       def spin
-        finish = cpu_time + TRIAL_CPU_SECONDS
-        10_000.times(&:itself) while cpu_time < finish
+        finish = Clock.thread_cpu + TRIAL_CPU_SECONDS
+        10_000.times(&:itself) while Clock.thread_cpu < finish
       end
-
-      def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
     end
   end
 end

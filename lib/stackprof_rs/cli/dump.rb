@@ -23,7 +23,7 @@ module StackprofRs
 
       def define_options(parser)
         define_workers(parser)
-        parser.on("-a", "--all-frames", "Do not shorten the runs of gems' frames") { @all_frames = true }
+        parser.on("-a", "--all-frames", "Show every frame, also those in gems") { @all_frames = true }
         define_json(parser)
       end
 

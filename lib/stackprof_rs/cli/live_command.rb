@@ -15,9 +15,9 @@ module StackprofRs
 
       def processes = @processes ||= Extension.ensure_linux("looking into a process") || Live::Processes.new
 
-      def define_workers(parser) = parser.on("-w", "--workers", "Also its listening descendants") { @workers = true }
+      def define_workers(parser) = parser.on("-w", "--workers", "Also its child processes") { @workers = true }
 
-      def define_json(parser) = parser.on("--json", "The same facts, for a program") { @json = true }
+      def define_json(parser) = parser.on("--json", "Print JSON, for scripts") { @json = true }
 
       def define_duration(parser, help)
         parser.on("-d", "--duration TIME", help) { @seconds = Config::TIME.read("--duration", _1) }

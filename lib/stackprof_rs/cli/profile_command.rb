@@ -30,7 +30,7 @@ module StackprofRs
       private
 
       def define_metric(parser)
-        parser.on("-m", "--metric NAME", "cpu, wall, samples, or another that it has") { @options[:metric] = _1 }
+        parser.on("-m", "--metric NAME", "What to show: cpu, wall, samples or another") { @options[:metric] = _1 }
       end
 
       def define_format(parser)

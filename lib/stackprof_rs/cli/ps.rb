@@ -7,7 +7,7 @@ module StackprofRs
   module CLI
     # `stackprof-rs ps`
     class Ps < LiveCommand
-      SUMMARY = "List the running processes that listen, with their requests"
+      SUMMARY = "List the processes that you can look into, and their requests"
       HELP = <<~TEXT
         Usage: stackprof-rs ps [options]
 

@@ -42,7 +42,8 @@ module StackprofRs
         @flags.define(parser)
         parser.on("--event-list", "Print the names that --event takes") { @lists_events = true }
         parser.on("-g", "--gmon", "Write gmon.BUILDID.out for each binary") { @split ||= "even" }
-        parser.on("-G", "--hist-split HOW", "none, even or flex; implies --gmon (even)") { @split = split(_1) }
+        parser.on("-G", "--hist-split HOW", "Split gprof's histogram: none, even or flex;",
+                  "implies --gmon (even)") { @split = split(_1) }
         parser.on("-f", "--force", "Replace existing gmon files") { @force = true }
       end
 

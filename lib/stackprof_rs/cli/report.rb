@@ -25,7 +25,7 @@ module StackprofRs
         define_metric(parser)
         @filters.define(parser)
         @range.define(parser)
-        parser.on("--method NAME", "Source lines, callers and callees, by a name or part of one") do |name|
+        parser.on("--method NAME", "Show the lines, callers and callees of matching methods") do |name|
           @options[:method] = FilterFlags.pattern(name)
         end
         @table.define(parser)

@@ -47,7 +47,7 @@ module StackprofRs
           @patterns << Watch.const_get(:Pattern).new(text.dup.force_encoding(Encoding::UTF_8)).to_s
         end
         parser.on("--slower-than TIME", "With --within, the calls to report (100ms)") { @slower_than = _1 }
-        parser.on("--no-listen", "Keep `dump` and its like out") { @environment["STACKPROF_RS_LISTEN"] = "0" }
+        parser.on("--no-listen", "Turn off ps, dump, top and attach") { @environment["STACKPROF_RS_LISTEN"] = "0" }
         @flags.define(parser)
       end
 

@@ -13,10 +13,10 @@ module StackprofRs
       def define(parser)
         parser.on("-F", "--frequency HZ", "Samples a second per running thread (997)") { set(:frequency, _1) }
         parser.on("--threads WHICH", "all, or current for the main thread alone (all)") { set(:threads, _1) }
-        parser.on("--[no-]signals", "Without signals, sampling is less exact") { options[:signals] = _1 }
+        parser.on("--[no-]signals", "Sample with signals, which is more exact (on)") { options[:signals] = _1 }
         parser.on("--[no-]native", "Show C frames under Ruby's") { options[:native] = _1 }
-        parser.on("--max-depth FRAMES", "Deeper stacks keep both ends (2048)") { set(:max_depth, _1) }
-        parser.on("--max-memory SIZE", "Per process; past it, detail is dropped (256MiB)") { set(:max_memory, _1) }
+        parser.on("--max-depth FRAMES", "A deeper stack loses its middle frames (2048)") { set(:max_depth, _1) }
+        parser.on("--max-memory SIZE", "Past this, a profile loses detail (256MiB)") { set(:max_memory, _1) }
         parser.on("--metadata KEY=VALUE", "Stored with the profile; may be repeated") { add_metadata(_1) }
         define_memory(parser)
         define_timeline(parser)
@@ -26,13 +26,13 @@ module StackprofRs
 
       def define_memory(parser)
         parser.on("--allocations[=exact]", "Estimate allocations, or count all") { set(:allocations, _1 || "true") }
-        parser.on("--no-allocations", "The default") { options[:allocations] = false }
+        parser.on("--no-allocations", "Do not record allocations (the default)") { options[:allocations] = false }
         parser.on("--[no-]heap", "Record the objects still alive at exit") { options[:heap] = _1 }
       end
 
       def define_timeline(parser)
         parser.on("--[no-]syscalls", "Put system calls on the timeline") { options[:syscalls] = _1 }
-        parser.on("--[no-]scheduler", "Put turns on and off a CPU on the timeline") { options[:scheduler] = _1 }
+        parser.on("--[no-]scheduler", "Show on the timeline when each thread had a CPU") { options[:scheduler] = _1 }
         parser.on("--kernel-events LIST", "Tracepoints, such as block:block_rq_issue; needs root") do |list|
           options[:kernel_events] = [*options[:kernel_events], *KernelEvents::TYPE.parse(list)]
         end

@@ -35,7 +35,7 @@ module StackprofRs
       def add(capture)
         $stderr.write("#{capture}\n")
         forget unless @pid == Process.pid
-        return Log.seldom("the file will lack the later slow calls") if full?
+        return Log.seldom("the file is full, so later slow calls are only printed") if full?
 
         @profiles << capture.profile
         @samples += capture.profile.total(:samples).to_i

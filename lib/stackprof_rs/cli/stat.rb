@@ -28,7 +28,7 @@ module StackprofRs
       private
 
       def define_options(parser)
-        parser.on("-e", "--events NAMES", "More to count, by perf's names") { @events.concat(_1.split(",")) }
+        parser.on("-e", "--events NAMES", "More events, named as in `perf list`") { @events.concat(_1.split(",")) }
       end
 
       def operands(parser, arguments) = parser.order(arguments)

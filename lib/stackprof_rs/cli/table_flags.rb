@@ -15,14 +15,14 @@ module StackprofRs
         parser.on("-n", "--limit ROWS", OptionParser::DecimalInteger, "Rows to show (20)") { @options[:limit] = _1 }
         parser.on("--idle", "Also count the waits of threads that had nothing to do") { @options[:idle] = true }
         parser.on("--by WHAT", "Group by gem, file, line, require or label:NAME") { @options[:by] = _1 }
-        parser.on("--json", "One object, for scripts") { @json = true }
-        parser.on("--markdown", "A compact form, to paste into a ticket") { @markdown = true }
+        parser.on("--json", "Print JSON, for scripts") { @json = true }
+        parser.on("--markdown", "Print Markdown, to paste into a ticket") { @markdown = true }
       end
 
       # Before any work is done.
       def check
         raise ArgumentError, "use --json or --markdown, not both" if @json && @markdown
-        raise ArgumentError, "--method goes with neither --by nor --json" if @options[:method] && grouping?
+        raise ArgumentError, "--method cannot be used with --by or --json" if @options[:method] && grouping?
       end
 
       def json? = @json == true

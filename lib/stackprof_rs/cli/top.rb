@@ -13,7 +13,7 @@ module StackprofRs
         Usage: stackprof-rs top [options] PID
 
         Shows time by state and the hottest methods, lines of the app and endpoints, over the last
-        few seconds. 100% is one thread all of the time. To a pipe it prints them once a second.
+        few seconds. 100% is one busy thread. If the output is a pipe, it prints once a second.
 
         Keys: c for CPU time, w for wall time, s to sort by self or total, p to pause, q to quit.
 

@@ -31,8 +31,8 @@ module StackprofRs
         parser.on("-o", "--out FILE", "Write .json for Perfetto, .html, .pb.gz, or else text") { @out = _1 }
         parser.on("-e", "--only NAMES", "Calls, or classes such as %file") { (@limits[:only] ||= []) << _1 }
         parser.on("-c", "--summary", "Totals by call instead of the list") { @summary = true }
-        parser.on("-s", "--string-limit BYTES", count, "Shown of each buffer (32)") { @limits[:string_limit] = _1 }
-        parser.on("--max-events COUNT", count, "Later events are dropped (2000000)") { @limits[:max_events] = _1 }
+        parser.on("-s", "--string-limit BYTES", count, "Bytes to show of data (32)") { @limits[:string_limit] = _1 }
+        parser.on("--max-events COUNT", count, "Most events to keep (2000000)") { @limits[:max_events] = _1 }
       end
 
       def operands(parser, arguments) = parser.order(arguments)

@@ -10,7 +10,7 @@ module StackprofRs
     # For a feature that is off by default, where nil also means off.
     SWITCH = Type.new("true or false", parse: Parse::BOOLEAN) { _1 in true | false | nil }
     COUNT = Type.new("a positive Integer", parse: Parse::NUMBER) { _1.is_a?(Integer) && _1.positive? }
-    SIZE = Type.new("a positive Integer", parse: Parse::SIZE) { _1.is_a?(Integer) && _1.positive? }
+    SIZE = Type.new("a positive Integer, in bytes", parse: Parse::SIZE) { _1.is_a?(Integer) && _1.positive? }
     SECONDS = Type.new("seconds, 0 or more", parse: Parse::SECONDS) { Duration.ns(_1) }
     # SECONDS, in the words that suit a flag.
     TIME = Type.new("a time such as 10ms or 2s", parse: Parse::SECONDS) { Duration.ns(_1) }

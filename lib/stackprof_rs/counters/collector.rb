@@ -27,11 +27,7 @@ module StackprofRs
         end
       end
 
-      def wanted?(measure_overhead)
-        return measure_overhead if [true, false].include?(measure_overhead)
-
-        raise ArgumentError, "measure_overhead must be true or false, not #{measure_overhead.inspect}"
-      end
+      def wanted?(measure_overhead) = Config::BOOLEAN.check(:measure_overhead, measure_overhead)
     end
     private_class_method :new
 

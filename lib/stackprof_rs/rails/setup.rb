@@ -50,7 +50,7 @@ module StackprofRs
     class << self
       def call(app, options)
         StackprofRs.logger ||= ::Rails.logger
-        path = options[:path] || ENV.fetch("STACKPROF_RS_PATH", "").then { _1.empty? ? "tmp/profiles" : _1 }
+        path = options[:path] || Config.variable(:path).then { _1.empty? ? "tmp/profiles" : _1 }
         options = { **options, path: Output.path?(path) ? File.absolute_path(path, app.root) : path }
         jobs = options.delete(:jobs)
         app.middleware.unshift(Front, options)

@@ -14,9 +14,6 @@ module StackprofRs
     end
     THREADS = Config::Type.new(":all or :current", parse: :to_sym.to_proc) { _1 in :all | :current }
     DEPTH = Config::Type.new("an Integer of 3 or more", parse: Config::Parse::NUMBER) { _1.is_a?(Integer) && _1 >= 3 }
-    BYTES = Config::Type.new("a positive Integer, in bytes", parse: Config::Parse::SIZE) do |value|
-      value.is_a?(Integer) && value.positive?
-    end
     ALLOCATIONS = Config::Type.new(
       "true, false or :exact", parse: { **Config::Parse::BOOLEANS, "exact" => :exact }.to_proc
     ) { _1 in true | false | nil | :exact }
@@ -31,7 +28,7 @@ module StackprofRs
       signals: Config::BOOLEAN.default(true),
       syscalls: Config::SWITCH.default(false),
       max_depth: DEPTH.default(2048),
-      max_memory: BYTES.default(256 << 20),
+      max_memory: Config::SIZE.default(256 << 20),
       allocations: ALLOCATIONS.default(false),
       heap: Config::SWITCH.default(false),
       native: Config::SWITCH.default(false),

@@ -22,7 +22,7 @@ module StackprofRs
       def write(id, profile, settings)
         bytes = profile.send(:to_capture_file)
         if bytes.bytesize > settings.max_bytes
-          raise SerializeError, "a capture of #{bytes.bytesize} bytes is over max_bytes; raise that"
+          raise SerializeError, "a capture of #{bytes.bytesize} bytes is over max_bytes; raise that option to keep it"
         end
 
         @failure = nil

@@ -61,7 +61,7 @@ module StackprofRs
       def count(endpoint, captured)
         return archive.count_captured(endpoint) if captured
 
-        Log.seldom("some slow requests or jobs were not captured; see max_per_minute")
+        Log.seldom("some slow requests or jobs were not captured, because too many came at once; see max_per_minute")
       end
 
       def listen

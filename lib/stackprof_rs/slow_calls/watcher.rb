@@ -8,10 +8,10 @@ module StackprofRs
     class << self
       # Whether watches, middleware and export are to pass through. Where it could work, that is logged.
       def disabled?
-        return true if !Platform.any_build? || %w[1 true].include?(ENV.fetch("STACKPROF_RS_DISABLE", nil))
+        return true if !Platform.any_build? || Config::Parse::BOOLEANS[Config.variable(:disable)]
 
         obstacle = Extension.obstacle or return false
-        Log.seldom("nothing is profiled: it #{obstacle}")
+        Log.seldom("nothing is profiled: the gem #{obstacle}")
         true
       end
 

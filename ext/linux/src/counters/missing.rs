@@ -33,7 +33,7 @@ impl fmt::Display for Missing {
             Self::Refused { errno: libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV | libc::EINVAL, event }
                 if event.kind != PERF_TYPE_SOFTWARE =>
             {
-                "this machine has no PMU that counts it; a virtual machine needs its host to provide one"
+                "this machine has no PMU (hardware counter) for it; a virtual machine needs its host to provide one"
             }
             Self::Refused { errno: libc::EACCES, event } if event.in_kernel => {
                 "it happens in the kernel, which needs kernel.perf_event_paranoid at 1 or less, or CAP_PERFMON"
@@ -42,11 +42,15 @@ impl fmt::Display for Missing {
                 "perf_event_open is denied; it needs kernel.perf_event_paranoid at 2 or less, \
                  and in a container a seccomp profile that allows the call"
             }
-            Self::Refused { errno: libc::EMFILE, .. } => "half of the descriptor limit is in use; raise `ulimit -n`",
+            Self::Refused { errno: libc::EMFILE, .. } => {
+                "over half of the limit on open files is in use; raise `ulimit -n`"
+            }
             Self::Refused { errno, .. } => {
                 return write!(out, "perf_event_open failed: {}", io::Error::from_raw_os_error(errno));
             }
-            Self::NeverScheduled => "it never got a turn on the PMU; count fewer events, or a longer block",
+            Self::NeverScheduled => {
+                "the CPU had no free hardware counter for it; count fewer events, or a longer block"
+            }
             Self::Closed => "the program closed the counter's descriptor",
             Self::NoUsage => "getrusage or the thread's CPU clock is denied",
             Self::OtherThread => "the collector was stopped in another thread or process than it was started in",

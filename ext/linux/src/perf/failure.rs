@@ -63,7 +63,7 @@ impl Failure {
                 denied(&format!("process {pid}"), format!("the process's own user and {}", paranoia_at_most(2)))
             }
             _ if is_absence(error) && !event.is_software() => Self::Unsupported(format!(
-                "this machine has no PMU that samples {}; a virtual machine needs its host to provide one",
+                "this machine has no PMU (hardware counter) for {}; a virtual machine needs its host to provide one",
                 event.name()
             )),
             Target::Cgroup(path) if is_absence(error) || error.raw_os_error() == Some(libc::EBADF) => Self::Other(

@@ -147,7 +147,7 @@ fn reconcile(collector: &mut Collector, counts: Counts, stats: &mut Stats) {
 
 fn caveats(collector: &Collector, lost: u64) -> impl Iterator<Item = String> {
     let fixed = [
-        (lost > 0, "Records were lost to full rings: lower the rate or --stack-size, or raise `ulimit -l`."),
+        (lost > 0, "Samples were lost to full buffers: lower the rate or --stack-size, or raise `ulimit -l`."),
         (collector.was_throttled, "The kernel skipped samples, to keep under kernel.perf_event_max_sample_rate."),
         (collector.sources.lacks_cpus, "Some CPUs do not have this event, and were not sampled."),
         (

@@ -57,7 +57,7 @@ impl Rings {
                 Err(_) if bytes_each > SMALLEST_BYTES => bytes_each /= 2,
                 Err(error) => {
                     let remedy = "raise `ulimit -l` or kernel.perf_event_mlock_kb";
-                    return Err(Failure::Denied(format!("cannot lock memory for perf's rings: {error}; {remedy}")));
+                    return Err(Failure::Denied(format!("cannot lock memory for perf's buffers: {error}; {remedy}")));
                 }
             }
         }

@@ -29,7 +29,7 @@ module StackprofRs
             (@options[:within] ||= []) << pattern
           end
           parser.on("--slower-than TIME", "With --within, the calls to report (100ms)") { @slower_than = _1 }
-          parser.on("-v", "--verbose", "List modules; again for samples, and for frames") { @options[:verbosity] += 1 }
+          parser.on("-v", "--verbose", "List binaries; -vv samples; -vvv frames") { @options[:verbosity] += 1 }
         end
 
         def verbose? = @options[:verbosity].positive?
@@ -65,13 +65,13 @@ module StackprofRs
           parser.on("-F", "--frequency HZ", "Samples a second per running thread (1000)") do |text|
             @options[:frequency] = whole("--frequency", text, 1..100_000)
           end
-          parser.on("-e", "--event EVENT", "As in cycles or page-faults:period=100 (cpu-clock)") do |text|
+          parser.on("-e", "--event EVENT", "What to sample, as in page-faults:period=100 (cpu-clock)") do |text|
             @options[:event] = text
           end
-          parser.on("-n", "--maxframes COUNT", "Frames to keep, from the leaf (256; 2 with --gmon)") do |text|
+          parser.on("-n", "--maxframes COUNT", "Innermost frames to keep (256; 2 with --gmon)") do |text|
             @options[:max_frames] = [whole("--maxframes", text, 0..1_000_000), 1].max
           end
-          parser.on("--stack-size SIZE", "Copied with each sample (32KiB)") { @options[:stack_size] = stack_size(_1) }
+          parser.on("--stack-size SIZE", "Stack to copy per sample (32KiB)") { @options[:stack_size] = stack_size(_1) }
         end
 
         def check_target(command)

@@ -25,8 +25,8 @@ module StackprofRs
         # Returns what Native::Record found.
         def run(duration, metadata)
           @command&.release { |signal| @stopped ||= STOPPING.include?(signal) }
-          deadline = now + (duration || Float::INFINITY)
-          show(@native.advance) until over? || now >= deadline
+          deadline = Clock.now + (duration || Float::INFINITY)
+          show(@native.advance) until over? || Clock.now >= deadline
           @native.finish(metadata).tap { show(_1[:messages]) }
         end
 
@@ -43,8 +43,6 @@ module StackprofRs
         private
 
         def over? = @stopped || @native.ended? || @command&.ended?
-
-        def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
       end
     end
   end

@@ -174,7 +174,9 @@ impl Placer {
         let Entry::Vacant(vacancy) = self.uprobes.entry(tid).or_default().entry((binary.id, *offset)) else { return };
         let open = || {
             if self.open_count >= MOST_UPROBES {
-                return Err(io::Error::other(format!("threads times functions came to more than {MOST_UPROBES}")));
+                return Err(io::Error::other(format!(
+                    "a probe for each function in each thread would be more than {MOST_UPROBES}"
+                )));
             }
             // Opening takes long, and the reader needs the lock meanwhile.
             let is_new = !self.threads.lock().contains_key(&tid);

@@ -3,11 +3,11 @@
 use crate::sampler::capture::flags::KERNEL_TICK_NS;
 
 pub const SIGNALS_OFF: &str = "A recording asked for no signals, so samples were taken at Ruby's interrupt checks. \
-    Time in a C function is billed to its caller.";
+    Time in a C function is counted in its caller.";
 pub const SIGNALS_TAKEN: &str = "The program handles the signals that the sampler could use, so samples were taken \
     at Ruby's interrupt checks. Set STACKPROF_RS_SIGNAL to a free signal.";
 pub const PORTABLE: &str = "This is the portable build, which takes samples at Ruby's interrupt checks. Time in a C \
-    function that keeps the GVL is billed to its caller.";
+    function that keeps the GVL is counted in its caller.";
 pub const NO_KERNEL_TIME: &str = "This kernel cannot safely signal a thread in a system call, so CPU time in the \
     kernel is spread over each thread's other samples.";
 pub const NO_TIMER: &str = "The kernel refused a CPU timer for some threads (see `ulimit -i`), so their CPU time has \
@@ -20,7 +20,7 @@ pub const THREAD_NOT_SAMPLED: &str =
     "The thread that made this call could not be sampled, so only its length is known.";
 pub const RACTORS: &str = "Other Ractors were running. Only the threads of the main Ractor were sampled.";
 pub const UNGUARDED: &str = "Another SIGSEGV handler had replaced the sampler's, so samples were taken at Ruby's \
-    interrupt checks. Time in a C function is billed to its caller.";
+    interrupt checks. Time in a C function is counted in its caller.";
 pub const ALLOCATIONS_UNSEEN: &str = "Ruby made objects that it did not report, which are under (unsampled). They are \
     those of other Ractors, or were made just after a Ractor was collected, which turns Ruby's hook off.";
 pub const ALLOCATIONS_ENDED: &str = "Allocations have no stacks from the first Ractor on, because Ractors crash this \
