@@ -104,7 +104,7 @@ fn set_own_folder(ruby: &Ruby, folder: RString) {
 
 /// For work that takes the sampler's lock: it must not overflow the stack, and its system calls are not the program's.
 fn in_sampler<T>(ruby: &Ruby, work: impl FnOnce() -> T) -> Result<T, Error> {
-    stack::ensure(ruby, Room::ForCall).map(|()| unseen(work))
+    stack::within(ruby, Room::ForCall, || unseen(work))
 }
 
 /// Before Ruby 3.3, `Process.pid` is a system call, which a trace would show as the program's.

@@ -11,6 +11,7 @@ use stackprof_profile::transform::merge;
 use super::profile::{NativeProfile, parsed, written};
 use super::{error, json};
 use crate::platform::clock;
+use crate::vm::stack::{self, Room};
 use crate::{sampler, vm};
 
 #[magnus::wrap(class = "StackprofRs::Native::StackProf", free_immediately)]
@@ -69,10 +70,20 @@ impl ByHand {
         ruby: &Ruby,
         this: &Self,
         sampled: Option<&NativeProfile>,
+        settings: Settings,
+        own_folder: RString,
+    ) -> Result<RString, Error> {
+        stack::within(ruby, Room::ForReadingOrWriting, || this.write(ruby, sampled, settings, own_folder))?
+    }
+
+    fn write(
+        &self,
+        ruby: &Ruby,
+        sampled: Option<&NativeProfile>,
         (metric, interval, raw, aggregate, ignore_gc): Settings,
         own_folder: RString,
     ) -> Result<RString, Error> {
-        let (mut by_hand, own_folder) = (this.0.replace(Self::new().0.take()), vm::from_ruby_text(ruby, own_folder));
+        let (mut by_hand, own_folder) = (self.0.replace(Self::new().0.take()), vm::from_ruby_text(ruby, own_folder));
         let sampled = sampled.and_then(|it| Some((it.profile(), it.profile().metric_index(&metric)?)));
         let bytes = written(ruby, || {
             let (interval, own_folder) = (Some(interval), Some(own_folder.as_str()));

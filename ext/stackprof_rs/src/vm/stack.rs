@@ -18,9 +18,9 @@ const STEP_BYTES: usize = 12 << 10;
 #[derive(Clone, Copy)]
 pub enum Room {
     ForHook = 0,
-    ForCall = 1,
+    ForCall = 2,
     /// More than for a call, so that whatever could be begun can also be ended from a few frames deeper.
-    ToBegin = 2,
+    ToBegin = 3,
     ForReadingOrWriting = 4,
 }
 
@@ -31,6 +31,15 @@ pub fn has(_gvl: &Ruby, room: Room) -> bool {
 
 pub fn ensure(ruby: &Ruby, room: Room) -> Result<(), Error> {
     if has(ruby, room) { Ok(()) } else { Err(Error::new(ruby.exception_sys_stack_error(), "stack level too deep")) }
+}
+
+/// The same, and then `work`. That gets a frame of its own, because the caller's is taken before the check.
+pub fn within<T>(ruby: &Ruby, room: Room, work: impl FnOnce() -> T) -> Result<T, Error> {
+    #[inline(never)]
+    fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    ensure(ruby, room).map(|()| in_own_frame(work))
 }
 
 #[inline]

@@ -11,34 +11,35 @@ const WITNESS_PERIOD_NS: u64 = 10_000_000;
 
 #[derive(Default)]
 pub struct Recordings {
-    by_id: OrderedMap<u64, Recording>,
+    /// Boxed, because moving one takes several KiB of the caller's stack.
+    by_id: OrderedMap<u64, Box<Recording>>,
     wants_witnesses: bool,
 }
 
 impl Recordings {
     pub fn insert(&mut self, id: u64, recording: Recording) {
-        self.by_id.insert(id, recording);
+        self.by_id.insert(id, Box::new(recording));
     }
 
-    pub fn remove(&mut self, id: u64) -> Option<Recording> {
+    pub fn remove(&mut self, id: u64) -> Option<Box<Recording>> {
         self.by_id.swap_remove(&id)
     }
 
     pub fn get(&self, id: u64) -> Option<&Recording> {
-        self.by_id.get(&id)
+        self.by_id.get(&id).map(Box::as_ref)
     }
 
     pub fn get_mut(&mut self, id: u64) -> Option<&mut Recording> {
-        self.by_id.get_mut(&id)
+        self.by_id.get_mut(&id).map(Box::as_mut)
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut Recording> {
-        self.by_id.values_mut()
+        self.by_id.values_mut().map(Box::as_mut)
     }
 
     /// The recordings that run or are starting.
     pub fn active(&self) -> impl Iterator<Item = &Recording> {
-        self.by_id.values().filter(|recording| recording.phase() != Phase::Stopped)
+        self.by_id.values().map(Box::as_ref).filter(|recording| recording.phase() != Phase::Stopped)
     }
 
     pub fn active_mut(&mut self) -> impl Iterator<Item = &mut Recording> {
