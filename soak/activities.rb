@@ -3,6 +3,8 @@
 # Each public method of a subclass is one step of an activity. It raises if it gets a wrong answer.
 class Activities
   FIBERS_OR_FORK = Mutex.new
+  # With a collection for each line, the backtrace of an overflow would take minutes to make.
+  STRESS_OR_OVERFLOW = Mutex.new
 
   class << self
     # The options that recordings are not to use in this round.

@@ -20,7 +20,9 @@ class Disturbances < ProfilerActivities
     call = any_call
     deeper = pick(:with_rubys_stack, :with_the_machines_stack)
     overflow = -> { send(deeper) { call.call || true } && labels }
-    check(one_in(4) ? Thread.new(&overflow).value : apart_on_old_rubies { Fiber.new(&overflow).resume }, nil)
+    STRESS_OR_OVERFLOW.synchronize do
+      check(one_in(4) ? Thread.new(&overflow).value : apart_on_old_rubies { Fiber.new(&overflow).resume }, nil)
+    end
     sleep 0.02
   end
 

@@ -55,9 +55,11 @@ class HostActivities < Activities
   def gc_stress
     Thread.pass
     minor_only = 1
-    GC.stress = minor_only
-    3.times { [+"stressed"] }
-    GC.stress = false
+    STRESS_OR_OVERFLOW.synchronize do
+      GC.stress = minor_only
+      3.times { [+"stressed"] }
+      GC.stress = false
+    end
     sleep 0.2
   end
 

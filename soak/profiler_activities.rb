@@ -102,6 +102,9 @@ class ProfilerActivities < Activities
 
   def connect(**command)
     Profiler.const_get(:Live)::Connection.open(Profiler.const_get(:Native).socket_path, Process.pid, **command)
+  rescue Errno::EPIPE
+    # The listener hangs up on a client that is slow to speak, as this one is while it waits for the GVL.
+    retry
   end
 
   def options
