@@ -34,10 +34,11 @@ module StackprofRs
         Dir.glob("*#{name[/-.*/]}", base: folder).to_h { [_1.to_i, File.join(folder, _1)] }
       end
 
-      # A process that was killed leaves its socket behind.
+      # A process that was killed leaves its socket behind. A live one hangs up if this one is slow to get the GVL back.
       def connect(pid, path)
         [Connection.open(path, pid, command: "requests")]
-      rescue SystemCallError
+      rescue SystemCallError => e
+        @silent << pid if e.is_a?(Errno::EPIPE)
         []
       end
 
