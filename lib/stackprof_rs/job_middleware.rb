@@ -20,7 +20,7 @@ module StackprofRs
     private_class_method :tracker_for
 
     def initialize(options = {}, **more)
-      @tracker = JobMiddleware.send(:tracker_for, { **options, **more })
+      @tracker = Interrupts.deferred { JobMiddleware.send(:tracker_for, { **options, **more }) }
     end
 
     # For Sidekiq.

@@ -41,6 +41,18 @@ RSpec.describe "An exception or a kill from another thread", :in_folder do
     RUBY
   end
 
+  it "does not strand a thread that waits for a StackRecorder behind the one that was interrupted" do
+    expect(answer_of(<<~RUBY)).to be(true)
+      recorder = Profiler::StackRecorder.new.start
+      # Stands in for a third thread that is in the middle of a window.
+      turn = recorder.instance_variable_get(:@mutex).lock
+      first, second = Array.new(2) { Thread.new { recorder.serialize! }.tap { |thread| Thread.pass until thread.stop? } }
+      turn.unlock
+      first.kill.join
+      answer !second.join(5).nil?
+    RUBY
+  end
+
   it "goes on as a throw or a kill after an undoing that rescues an error of its own" do
     expect(answer_of(<<~RUBY)).to eq([:thrown, nil, 2])
       undone = 0

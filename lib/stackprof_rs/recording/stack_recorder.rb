@@ -89,7 +89,12 @@ module StackprofRs
     end
 
     # A trap handler may not lock, and may have interrupted the holder. The swap is atomic, so it is safe without.
-    def one_at_a_time(&) = may_lock? ? @mutex.synchronize(&) : yield
+    def one_at_a_time(&block)
+      may_lock? ? Interrupts.ensuring(-> { wake_next_in_line }) { @mutex.synchronize(&block) } : yield
+    end
+
+    # Ruby wakes one waiter when a Mutex is unlocked, and no other if that one is interrupted before it can lock.
+    def wake_next_in_line = (@mutex.unlock if @mutex.try_lock)
 
     def may_lock?
       Mutex.new.synchronize { true }

@@ -19,7 +19,7 @@ module StackprofRs
       @all = {}
       @mutex = Mutex.new
 
-      def self.at(path) = @mutex.synchronize { @all[path] ||= new(path) }
+      def self.at(path) = Interrupts.deferred { @mutex.synchronize { @all[path] ||= new(path) } }
 
       attr_reader :captures, :windows, :heap, :scrapes
 
