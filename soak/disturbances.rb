@@ -8,6 +8,8 @@ class Disturbances < ProfilerActivities
   Severe = Class.new(Exception) # rubocop:disable Lint/InheritException
   WATCH = Profiler.watch(slower_than: 0.001, frequency: 10_000, &:findings)
   JOBS = Profiler::JobMiddleware.new(slower_than: 0.01, keep: 20, max_per_minute: 100_000, frequency: 997)
+  # The first slow job starts a thread, which would read as growth if it came late.
+  JOBS.measure("job") { sleep 0.02 }
 
   def exceptions
     sent = pick(Ordinary, Severe).new
