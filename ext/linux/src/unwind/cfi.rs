@@ -1,8 +1,9 @@
 //! A module's call frame information: for each address, the rule that finds the caller.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, Encoding, EndianSlice, LittleEndian,
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Vendor,
@@ -15,7 +16,7 @@ const MOST_CACHED_RULES: usize = 1 << 14;
 pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Works out an address from a frame's registers.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Formula {
     Register(usize, i64),
     /// From the canonical frame address, which is the caller's stack pointer.
@@ -23,13 +24,13 @@ pub(super) enum Formula {
     Expression(Box<[u8]>, Encoding),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) enum Saved {
     At(Formula),
     Is(Formula),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Rule {
     pub cfa: Formula,
     /// The registers that differ in the caller.
@@ -135,7 +136,9 @@ fn rule<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses, off
 #[derive(Default)]
 pub(super) struct Cfi {
     tables: Vec<Table>,
-    rules: HashMap<u64, Option<Rule>>,
+    rules: HashMap<u64, Option<Arc<Rule>>>,
+    /// Thousands of addresses share a few hundred rules.
+    distinct_rules: HashSet<Arc<Rule>>,
 }
 
 impl Cfi {
@@ -145,12 +148,12 @@ impl Cfi {
         let tables = [(eh_frame, true), (in_section(".debug_frame"), false)].into_iter();
         let tables =
             tables.filter_map(|(found, is_eh)| found.map(|(bytes, address)| Table::new(bytes, is_eh, address)));
-        Self { tables: tables.collect(), rules: HashMap::default() }
+        Self { tables: tables.collect(), ..Self::default() }
     }
 
     #[cfg(test)]
     pub fn of_eh_frame(bytes: Vec<u8>) -> Self {
-        Self { tables: vec![Table::new(bytes, true, 0)], rules: HashMap::default() }
+        Self { tables: vec![Table::new(bytes, true, 0)], ..Self::default() }
     }
 
     /// Known even where symbols are stripped.
@@ -161,9 +164,14 @@ impl Cfi {
     pub fn rule(&mut self, address: u64) -> Option<&Rule> {
         if self.rules.len() >= MOST_CACHED_RULES {
             self.rules.clear();
+            self.distinct_rules.clear();
         }
-        let find = || super::contained(|| self.tables.iter().find_map(|table| table.rule(address)));
-        self.rules.entry(address).or_insert_with(find).as_ref()
+        let find = || {
+            let rule = Arc::new(super::contained(|| self.tables.iter().find_map(|table| table.rule(address)))?);
+            self.distinct_rules.insert(Arc::clone(&rule));
+            self.distinct_rules.get(&rule).cloned()
+        };
+        self.rules.entry(address).or_insert_with(find).as_deref()
     }
 }
 
