@@ -73,10 +73,13 @@ class RailsSoak
     sleep 0.3
   end
 
-  def check_finding(path, kind)
-    capture = get("#{path}?profile=1")["x-profile-url"]
+  # A capture is dropped while the queue is full of the load's, so it may take more than one try.
+  def check_finding(path, kind, tries = 5)
+    capture = get("#{path}?profile=1").fetch("x-profile-url")
     kinds = JSON.parse(get("#{capture}?format=json").body)["findings"].map { _1["kind"] }
     raise "#{path} has the findings #{kinds}, and not #{kind}" unless kinds.include?(kind)
+  rescue Net::HTTPClientException
+    (tries -= 1).positive? ? retry : raise
   end
 
   def get(path)

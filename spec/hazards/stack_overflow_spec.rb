@@ -62,7 +62,9 @@ RSpec.describe "A program that overflows the machine's stack", :in_folder do
       expect(answer_of(<<~RUBY, time_limit: 60)).to eq([0] * 4)
         require "#{recursion}"
         #{at_the_end}
-        def timers = File.read("/proc/self/timers").scan(/^ID:/).size
+        # Before 3.3, Ruby has a timer of its own.
+        RUBYS = File.read("/proc/self/timers").scan(/^ID:/).size
+        def timers = File.read("/proc/self/timers").scan(/^ID:/).size - RUBYS
         recorder = Profiler::StackRecorder.new
         ways = [-> { at_the_end { Profiler.profile { 1 } } }, -> { at_the_end { recorder.record { 1 } } },
                 -> { at_the_end { Profiler.start }.stop }, -> { at_the_end { Profiler.watch { nil } }.stop }]
