@@ -63,7 +63,7 @@ RSpec.describe "Grouping a report", :in_folder do
   it "refuses what it cannot group by, in one line", :any_ruby do
     File.write("app.folded", "main 40\n")
     { %w[--by class] => /by must be gem/, %w[--by label:tenant] => /no sample has the label tenant/,
-      %w[--json --markdown] => /not both/, %w[--by gem --method main] => /neither/ }.each do |flags, cause|
+      %w[--json --markdown] => /not both/, %w[--by gem --method main] => /cannot be used/ }.each do |flags, cause|
       outcome = stackprof_rs("report", "app.folded", *flags)
       expect([outcome.status.exitstatus, outcome.err.lines]).to match([2, [cause]])
     end

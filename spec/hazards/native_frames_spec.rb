@@ -40,7 +40,7 @@ RSpec.describe "Native sampling", :linux, :in_folder do
       Profiler.profile(native: true, frequency: 10_000) do
         Probe.tick_at_every_instruction { Fiber.new { Mixed.yielding { Fiber.yield } }.tap(&:resume).resume }
         GC.compact
-        Thread.new { 5.times { begin; Probe.overflow_machine_stack; rescue SystemStackError; end } }.join
+        Thread.new { 50.times { begin; Probe.overflow_machine_stack; rescue SystemStackError; end } }.join
       end
     RUBY
     expect(samples_of(profile, under: "Mixed.yielding")).to be_any
