@@ -10,6 +10,8 @@ class Gauges
   # A short run is all warm-up: Ruby's heap is still growing, and threads are still opening their perf events.
   ALLOWED_IN_SHORT_RUN = { descriptors: 8, timers: 8, threads: 8 }.freeze
   SHORT_RUN_SECONDS = 300
+  # Ruby's own pages, by their 64 KiB alignment. Each one that it frees splits a mapping in two, but adds no memory.
+  RUBY_HEAP = /\A\h+0000-\h+0000 rw-p 0+ 00:00 0 *$/
 
   def initialize(pid)
     @folder = "/proc/#{pid}"
@@ -19,7 +21,8 @@ class Gauges
   def read
     timers = File.exist?("#{@folder}/timers") ? File.read("#{@folder}/timers").scan(/^ID:/).size : nil
     @readings << { memory_mib: File.read("#{@folder}/status")[/^VmRSS:\s+(\d+)/, 1].to_i >> 10,
-                   mappings: File.foreach("#{@folder}/maps").count, descriptors: Dir.children("#{@folder}/fd").size,
+                   mappings: File.foreach("#{@folder}/maps").grep_v(RUBY_HEAP).size,
+                   descriptors: Dir.children("#{@folder}/fd").size,
                    timers:, threads: Dir.children("#{@folder}/task").size }.compact
   end
 
