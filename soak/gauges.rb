@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "etc"
+
 # What a process holds, read from outside at each pause in its work.
 class Gauges
   # glibc keeps the peak of each of its many arenas, which would read as growth for hours.
@@ -12,6 +14,9 @@ class Gauges
   SHORT_RUN_SECONDS = 300
   # Ruby's own pages, by their 64 KiB alignment. Each one that it frees splits a mapping in two, but adds no memory.
   RUBY_HEAP = /\A\h+0000-\h+0000 rw-p 0+ 00:00 0 *$/
+  # Ruby 3.1 never gives back the pages of a fiber's stack, and an overflow touches all of them.
+  FIBER_STACK_KIB = (RubyVM::DEFAULT_PARAMS.values_at(:fiber_vm_stack_size, :fiber_machine_stack_size).sum +
+                     Etc.sysconf(Etc::SC_PAGESIZE)) >> 10
 
   def initialize(pid)
     @folder = "/proc/#{pid}"
@@ -20,8 +25,7 @@ class Gauges
 
   def read
     timers = File.exist?("#{@folder}/timers") ? File.read("#{@folder}/timers").scan(/^ID:/).size : nil
-    @readings << { memory_mib: File.read("#{@folder}/status")[/^VmRSS:\s+(\d+)/, 1].to_i >> 10,
-                   mappings: File.foreach("#{@folder}/maps").grep_v(RUBY_HEAP).size,
+    @readings << { memory_mib: resident_kib >> 10, mappings: File.foreach("#{@folder}/maps").grep_v(RUBY_HEAP).size,
                    descriptors: Dir.children("#{@folder}/fd").size,
                    timers:, threads: Dir.children("#{@folder}/task").size }.compact
   end
@@ -39,6 +43,11 @@ class Gauges
   end
 
   private
+
+  def resident_kib
+    mappings = File.read("#{@folder}/smaps").scan(/^Size:\s+(\d+).*?^Rss:\s+(\d+)/m)
+    mappings.sum { |size, resident| size.to_i == FIBER_STACK_KIB ? 0 : resident.to_i }
+  end
 
   def least_by_thirds(gauge)
     thirds = @readings.group_by.with_index { |_, index| 3 * index / @readings.size }
