@@ -12,7 +12,7 @@ use crate::task;
 /// From the next on, file names and then the tables move out of the threads.
 const NEWEST_VERSION: u64 = 57;
 /// Vernier and Pf2 each write a fixed interval, whatever their rate was.
-const ONLY_COUNTS: &str = "This Firefox Profiler file has counts of samples and no times, so only counts are shown.";
+const ONLY_COUNTS: &str = "This Firefox Profiler file counts samples, and its interval is not trusted to give times.";
 const OTHER_TABLES: &str = "This Firefox Profiler file also has allocations, which were not read.";
 
 /// A function, a line and the label of its category.
