@@ -46,7 +46,7 @@ class Gauges
 
   def resident_kib
     mappings = File.read("#{@folder}/smaps").scan(/^Size:\s+(\d+).*?^Rss:\s+(\d+)/m)
-    mappings.sum { |size, resident| size.to_i == FIBER_STACK_KIB ? 0 : resident.to_i }
+    mappings.sum { |size, resident| RUBY_VERSION < "3.2" && size.to_i == FIBER_STACK_KIB ? 0 : resident.to_i }
   end
 
   def least_by_thirds(gauge)
