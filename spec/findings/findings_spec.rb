@@ -63,7 +63,8 @@ RSpec.describe "Findings", :in_folder do
 
   it "name the library's method that a line calls, unless one leaf has half of its time" do
     FileUtils.mkdir_p("gems/toil-1.0")
-    steps = (1..5).map { |step| "def self.step#{step} = (n = 0; n += 1 while n < 20_000)" }
+    # Steps of one length can keep time with the sampler's timer, which then finds the same step again and again.
+    steps = (1..5).map { |step| "def self.step#{step} = (n = rand(40_000); n -= 1 while n > 0)" }
     File.write("gems/toil-1.0/toil.rb",
                "module Toil; #{steps.join(";")}; def self.all = (step1; step2; step3; step4; step5); end")
     toil = diagnosed(%(load "\#{Dir.pwd}/gems/toil-1.0/toil.rb"\nwatched(slower_than: 0) { 300.times { Toil.all } }))
