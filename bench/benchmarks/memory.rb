@@ -16,6 +16,7 @@ module Allocation
     "6,000 and 4,000" => [60, -> { make(First, 6000) && make(Second, 4000) }],
     "short, 100 to 1" => [50, -> { make(First, 5000) && make(Second, 5000, 400) }],
     "long, 100 to 1" => [50, -> { make(First, 100_000) && make(Second, 100_000, 400) }],
+    "short, 25 to 1" => [50, -> { make(First, 5000) && make(Second, 5000, 100) }],
     "short, 4 to 1" => [50, -> { make(First, 2000) && make(Second, 2000, 20) }],
     "String#split" => [50, -> { make(First, 1002) && ("word " * 1000).split }]
   }.freeze

@@ -64,9 +64,12 @@ RSpec.describe "Allocation profiles" do
       expect(profile.total(:alloc_objects)).to be_within(2).percent_of(profile.value)
     end
 
-    it "is fair to a phase that allocates a hundred times as fast" do
-      profile = estimate { 12.times { apples(5000) && 5000.times { pears(1) && count_to(400) } } }
-      expect(share_of_apples(profile)).to be_within(6).of(50)
+    # A million objects, since the hook stays on for the first 100,000.
+    [5000, 50_000].each do |count|
+      it "is fair to bursts of #{count} objects that come a hundred times as fast as the rest" do
+        profile = estimate { (500_000 / count).times { apples(count) && count.times { pears(1) && count_to(400) } } }
+        expect(share_of_apples(profile)).to be_within(6).of(50)
+      end
     end
 
     it "is fair to C calls that make many objects" do

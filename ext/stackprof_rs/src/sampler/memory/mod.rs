@@ -7,6 +7,7 @@
 //! These samples skip the ring: their hook holds the GVL, so it may take the sampler's lock.
 
 mod census;
+mod pacing;
 mod picking;
 mod sites;
 mod switching;

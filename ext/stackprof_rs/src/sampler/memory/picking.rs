@@ -53,6 +53,24 @@ pub struct Picker {
     random: Option<fastrand::Rng>,
     /// The weight of the samples from windows that has yet to be scaled.
     provisional: u64,
+    speeds: Speeds,
+}
+
+/// How fast the objects came that the hook saw while it stayed on, judged by the time between samples.
+#[derive(Default)]
+struct Speeds {
+    last_sample_at: u64,
+    objects: u64,
+    /// Each object's rate, in objects a nanosecond, added up.
+    rates: f64,
+}
+
+impl Speeds {
+    fn add(&mut self, objects: u64, now: u64) {
+        let ns = now.saturating_sub(std::mem::replace(&mut self.last_sample_at, now)).max(1);
+        self.objects += objects;
+        self.rates += (objects * objects) as f64 / ns as f64;
+    }
 }
 
 /// Returns whether it is time to look at what the hook costs.
@@ -78,11 +96,17 @@ impl Picker {
         self.is_reviewed = is_reviewed;
         (self.wanted, self.lately, self.mean_skipped, self.halved_at) = (wanted, 0, 0, clock::monotonic());
         self.walker = self.walker.take().or(walker);
+        self.speeds = Speeds::default();
         self.skip_none();
     }
 
     pub fn provisional(&mut self) -> &mut u64 {
         &mut self.provisional
+    }
+
+    /// The rate at which the average object came. Bursts put it above the mean rate, which is an average over time.
+    pub fn rate_by_object(&self) -> f64 {
+        self.speeds.rates / self.speeds.objects.max(1) as f64
     }
 
     /// Drops what was passed over since the last sample, or the next would stand for objects of another period.
@@ -102,6 +126,9 @@ impl Picker {
     /// Gaps are random, so that sites which take turns are sampled fairly.
     fn plan_next(&mut self, weight: u64, depth: usize) {
         let now = clock::monotonic();
+        if !windows::is_open() {
+            self.speeds.add(weight, now);
+        }
         let halvings = now.saturating_sub(self.halved_at) / HALF_LIFE_NS;
         self.halved_at += halvings * HALF_LIFE_NS;
         self.lately = (self.lately + weight) >> halvings.min(63);

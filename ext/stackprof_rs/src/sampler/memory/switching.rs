@@ -1,12 +1,12 @@
-//! When the allocation hook is on, and keeping the samples true to Ruby's own count.
+//! Turning the allocation hook on and off as `pacing` says, and keeping the samples true to Ruby's own count.
 //!
-//! The allocation hook costs by the object. So it stays on while the program allocates slowly, and is on only in
-//! windows while it allocates fast. Each run of windows is scaled to the objects that Ruby counted meanwhile.
+//! Each run of windows is scaled to the objects that Ruby counted meanwhile.
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use magnus::Ruby;
 
+use super::pacing::{Pacing, Progress, Sightings};
 use super::picking::{self, picker};
 use super::{sites, windows};
 use crate::platform::clock;
@@ -16,22 +16,6 @@ use crate::sampler::state::{self, Sampler};
 use crate::vm::objects::{self, AllocationWalker, NewObject, Observer};
 use crate::vm::{self, postponed};
 
-/// A program may make one object for each so much CPU time with the hook left on. Credit is counted in objects.
-const CPU_NS_PER_OBJECT: u64 = 2_000;
-const FIRST_CREDIT: i64 = 100_000;
-const MOST_CREDIT: i64 = 500_000;
-const MOST_DEBT: i64 = 20_000;
-const CREDIT_TO_STAY_ON: i64 = 50_000;
-
-const OBJECTS_PER_PERIOD: u64 = 10_000;
-const SHORTEST_PERIOD_NS: u64 = 2_500_000;
-const LONGEST_PERIOD_NS: u64 = 20_000_000;
-const WINDOWS_PER_RUN: u64 = 32;
-/// A window that sees this many objects has met a burst or a C call, which windows meet too seldom for a fair estimate.
-/// The hook then stays on for a while.
-const LARGE_BURST: u64 = 3_000;
-const LARGE_GAP: u64 = 200_000;
-const CREDIT_AFTER_BURST: i64 = 5_000_000;
 /// Objects made in other tools' hooks go unreported.
 const TOLERATED_UNSEEN: u64 = 1_000;
 
@@ -67,6 +51,14 @@ impl Reading {
         let (allocated, cpu_ns) = (objects::allocated_so_far(ruby), clock::process_cpu().unwrap_or(0));
         Self { allocated, seen: SEEN.get(), cpu_ns, at: clock::monotonic() }
     }
+
+    fn since(self, earlier: Self) -> Progress {
+        Progress {
+            allocated: self.allocated.saturating_sub(earlier.allocated),
+            cpu_ns: self.cpu_ns.saturating_sub(earlier.cpu_ns),
+            elapsed_ns: self.at.saturating_sub(earlier.at),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -74,14 +66,10 @@ struct Switch {
     mode: Mode,
     wanted: Wanted,
     may_use_windows: bool,
-    credit: i64,
+    pacing: Pacing,
     /// When the books were last closed, and when the credit was last reckoned.
     closed: Reading,
     reckoned: Reading,
-    windows_in_run: u64,
-    period_ns: u64,
-    /// Objects between two reckonings.
-    usual_gap: u64,
     seen_at_collection: u64,
 }
 
@@ -172,7 +160,7 @@ impl Switch {
         let unseen = allocated.saturating_sub(now.seen - since.seen);
         let sampled = std::mem::take(picker(sampler).provisional());
         let is_whole = self.mode != Mode::StayingOn || unseen <= TOLERATED_UNSEEN;
-        self.windows_in_run = 0;
+        self.pacing.begin_run();
         if !is_whole {
             sampler.recordings().abandon_heaps(notes::HEAP_ENDED_BY_SILENCE);
         }
@@ -195,22 +183,13 @@ impl Switch {
     }
 
     /// Returns the mode that the credit allows.
-    fn reckon(&mut self, now: Reading) -> Mode {
-        let since = std::mem::replace(&mut self.reckoned, now);
-        let (allocated, elapsed) = (now.allocated.saturating_sub(since.allocated), now.at.saturating_sub(since.at));
-        let earned = (now.cpu_ns.saturating_sub(since.cpu_ns) / CPU_NS_PER_OBJECT) as i64;
-        self.credit = (self.credit + earned - allocated as i64).clamp(-MOST_DEBT, MOST_CREDIT.max(self.credit));
-
-        let period_ns = (elapsed.saturating_mul(OBJECTS_PER_PERIOD) / allocated.max(1)).min(2 * LONGEST_PERIOD_NS);
-        self.period_ns = ((7 * self.period_ns + period_ns) / 8).clamp(SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS);
-        let until_review = Some(SEEN_WHEN_ASKED.replace(0)).filter(|&seen| seen != 0).map_or(0, |seen| now.seen - seen);
-        let missed_call = windows::take_held_up() && allocated > LARGE_GAP.max(4 * self.usual_gap);
-        self.usual_gap = (7 * self.usual_gap + allocated) / 8;
-        if missed_call || windows::take_object_count().max(until_review) > LARGE_BURST {
-            self.credit = self.credit.max(CREDIT_AFTER_BURST);
-        }
-        let least_credit = if self.mode == Mode::Windows { CREDIT_TO_STAY_ON } else { 0 };
-        if self.may_use_windows && self.credit < least_credit { Mode::Windows } else { Mode::StayingOn }
+    fn reckon(&mut self, now: Reading, rate_by_object: f64) -> Mode {
+        let gap = now.since(std::mem::replace(&mut self.reckoned, now));
+        let until_check = Some(SEEN_WHEN_ASKED.replace(0)).filter(|&seen| seen != 0).map_or(0, |seen| now.seen - seen);
+        let (in_window, was_held_up) = (windows::take_object_count(), windows::take_held_up());
+        self.pacing.reckon(gap, Sightings { in_window, until_check, was_held_up, rate_by_object });
+        let needs_windows = self.pacing.needs_windows(self.mode == Mode::Windows);
+        if self.may_use_windows && needs_windows { Mode::Windows } else { Mode::StayingOn }
     }
 }
 
@@ -272,9 +251,7 @@ pub fn start_over(ruby: &Ruby) {
     let (now, mode) = (Reading::now(ruby), if wanted.anything() { Mode::StayingOn } else { Mode::Off });
     let sampler = state::lock();
     picker(&sampler).configure(wanted, walker, may_use_windows);
-    let (credit, period_ns, closed, reckoned) = (FIRST_CREDIT, SHORTEST_PERIOD_NS, now, now);
-    *switch(&sampler) =
-        Switch { mode, wanted, may_use_windows, credit, closed, reckoned, period_ns, ..Switch::default() };
+    *switch(&sampler) = Switch { mode, wanted, may_use_windows, closed: now, reckoned: now, ..Switch::default() };
 }
 
 /// From the postponed job.
@@ -293,8 +270,9 @@ pub fn at_safe_point(ruby: &Ruby) {
     let (own_cpu_ns, now) = (clock::thread_cpu(0).unwrap_or(0), Reading::now(ruby));
     let mut sampler = state::lock();
     let mut state = switch(&sampler);
-    let (before, mode) = (state.mode, state.reckon(now));
-    let run_is_over = state.windows_in_run >= WINDOWS_PER_RUN && *picker(&sampler).provisional() > 0;
+    let rate_by_object = picker(&sampler).rate_by_object();
+    let (before, mode) = (state.mode, state.reckon(now, rate_by_object));
+    let run_is_over = state.pacing.is_run_over() && *picker(&sampler).provisional() > 0;
     if mode != before || run_is_over {
         state.close_books(&mut sampler, now);
     }
@@ -302,7 +280,7 @@ pub fn at_safe_point(ruby: &Ruby) {
         picker(&sampler).change_pace(mode == Mode::Windows);
     }
     state.mode = mode;
-    windows::set_period(if mode == Mode::Windows { state.period_ns } else { 0 });
+    windows::set_period(if mode == Mode::Windows { state.pacing.period_ns() } else { 0 });
     drop((state, sampler));
 
     if mode != before {
@@ -311,7 +289,7 @@ pub fn at_safe_point(ruby: &Ruby) {
     } else if mode == Mode::Windows
         && asked_at.is_some_and(|at| windows::open(ruby, set_allocation_hook, began.saturating_sub(at), own_cpu_ns))
     {
-        switch(&state::lock()).windows_in_run += 1;
+        switch(&state::lock()).pacing.count_window();
     }
 }
 

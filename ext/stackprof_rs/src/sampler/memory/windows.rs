@@ -149,8 +149,9 @@ pub fn take_object_count() -> u64 {
 
 /// Finds what an object costs more in a window, once for the process. The hook must be off.
 pub fn calibrate(ruby: &Ruby, set_hook: SetHook) {
-    const ROUNDS: usize = 9;
-    const BATCH: u64 = 128;
+    const ROUNDS: usize = 32;
+    /// Few enough that most batches touch no new page.
+    const BATCH: u64 = 32;
     if HOOK_COST_NS.get() != 0 {
         return;
     }
@@ -159,16 +160,15 @@ pub fn calibrate(ruby: &Ruby, set_hook: SetHook) {
         unobserved(|| objects::allocate(ruby, BATCH));
         clock::monotonic() - began
     };
-    let mut added = [0; ROUNDS].map(|_| {
-        let bare = time_batch();
+    // Page faults and sweeping add to either kind of batch, and can outweigh the hook. So each kind's fastest counts.
+    let (mut bare, mut hooked) = (u64::MAX, u64::MAX);
+    for _ in 0..ROUNDS {
+        bare = bare.min(time_batch());
         set_hook(ruby, true);
         CLOSES_AT.set(u64::MAX / 2);
-        let hooked = time_batch();
+        hooked = hooked.min(time_batch());
         close(ruby, set_hook);
-        hooked.saturating_sub(bare)
-    });
-    // Noise only adds, and too high a cost would stretch the windows of the fastest code most.
-    added.sort_unstable();
+    }
     take_object_count();
-    HOOK_COST_NS.set((added[ROUNDS / 4] / BATCH).max(1));
+    HOOK_COST_NS.set((hooked.saturating_sub(bare) / BATCH).max(1));
 }
