@@ -73,12 +73,13 @@ class RailsSoak
     sleep 0.3
   end
 
-  # A capture is dropped while the queue is full of the load's, so it may take more than one try.
+  # The queue may still be full of the load's captures, and then there is no address. A capture that is queued behind
+  # them may not have been written yet.
   def check_finding(path, kind, tries = 5)
     capture = get("#{path}?profile=1").fetch("x-profile-url")
     kinds = JSON.parse(get("#{capture}?format=json").body)["findings"].map { _1["kind"] }
     raise "#{path} has the findings #{kinds}, and not #{kind}" unless kinds.include?(kind)
-  rescue Net::HTTPClientException
+  rescue KeyError, Net::HTTPClientException
     (tries -= 1).positive? ? retry : raise
   end
 

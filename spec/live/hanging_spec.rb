@@ -31,6 +31,17 @@ RSpec.describe "A request or job that hangs", :in_folder do
     expect(captures.first.profile.metadata).to include(:counters).and(satisfy { !_1.key?(:unfinished) })
   end
 
+  it "is captured in silence if the process exits under it, and on_capture cannot hold up the exit" do
+    run = run_ruby(<<~RUBY)
+      #{jobs("slower_than: 0.05, on_capture: ->(_) { sleep }")}
+      def stall = sleep
+      asleep(Thread.new { JOBS.measure("Import") { stall } })
+      sleep 0.1
+    RUBY
+    expect(run).to have_attributes(err: "", status: be_success)
+    expect(captures).to match([have_attributes(name: "Import", elapsed: be >= 0.1, cause: /in sleep/)])
+  end
+
   it "is not written before its threshold" do
     script = "JOBS.measure('Import') { sleep 1.5; answer Dir['profiles/*.gz'] }"
     expect(answer_of("#{jobs("slower_than: 60")}; #{script}")).to eq([])

@@ -78,6 +78,16 @@ RSpec.describe "The dashboard" do
     expect(get("/profiler", REMOTE_ADDR: "127.0.0.1", HTTP_FORWARDED: "for=192.0.2.1").status).to eq(403)
   end
 
+  it "says so when a worker hangs up before it has been asked what is running", :linux do
+    middleware
+    get("/")
+    connection = Profiler.const_get(:Live)::Connection
+    allow(connection).to receive(:open).and_raise(Errno::EPIPE)
+    expect(get("/profiler/running").body).to include("Process #{Process.pid} did not answer")
+    allow(connection).to receive(:open).and_raise(Errno::ECONNREFUSED)
+    expect(get("/profiler/running").body).not_to include("did not answer")
+  end
+
   it "does not let an id name a path, and skips a damaged file" do
     middleware
     Profiler.profile(out: "secret.pb.gz") { nil }

@@ -153,6 +153,17 @@ RSpec.describe "Profiler::Middleware" do
     end
   end
 
+  it "gives out the address of a capture only if there is room to queue it" do
+    gate = Queue.new
+    middleware(slower_than: 0, max_per_minute: 1000, on_capture: ->(_) { gate.pop })
+    70.times { get("/") }
+    addresses = Array.new(70) { get("/?profile=1")["x-profile-url"] }
+    gate.close
+    expect(addresses.map(&:nil?)).to eq(([false] * 64) + ([true] * 6))
+    expect(logged).to include(/asked for a profile were not captured/)
+    eventually { addresses.compact.all? { File.exist?("profiles/#{File.basename(_1)}.pb.gz") } }
+  end
+
   it "takes paths in any bytes, and counts only so many endpoints" do
     app = middleware(lint: false, slower_than: 0, max_per_minute: 1) { [200, {}, []] }
     app.call({ "REQUEST_METHOD" => "GET", "PATH_INFO" => "/caf\xE9/<b>".b })

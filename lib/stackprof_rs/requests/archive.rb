@@ -70,12 +70,16 @@ module StackprofRs
 
       def count_captured(endpoint) = sums.count_captured(endpoint)
 
+      def can_promise? = @queue.can_promise?
+
       # The block makes the profile, off the caller's thread, or nil to store nothing. False if too many are waiting.
-      def store(settings, id, labels, counters)
-        @queue.push do
+      # `promised` is for a capture that was asked for while `can_promise?` held.
+      def store(settings, id, labels, counters, promised:)
+        @queue.push(promised:) do
           profile = yield or next
           capture = Capture.new(profile, labels:, counters:, path: write(id, profile, settings))
-          settings.on_capture&.call(capture)
+          # The callback could hold up the exit for any time.
+          settings.on_capture&.call(capture) unless OwnThread.exiting?
         end
       end
 

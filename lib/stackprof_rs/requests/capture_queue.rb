@@ -8,6 +8,8 @@ module StackprofRs
     # long, so they stay off Background's thread. The thread starts at the first capture.
     class CaptureQueue
       MOST_JOBS = 64
+      # A capture that somebody asks for has room past the others, because its address is given out before it is queued.
+      MOST_WITH_PROMISED = 2 * MOST_JOBS
       LONGEST_DRAIN = 3
 
       def initialize
@@ -16,13 +18,14 @@ module StackprofRs
         @thread = OwnThread.new("captures") { work }
       end
 
-      # False if the queue is full or stopped.
-      def push(&job)
-        return false if @unfinished.size >= MOST_JOBS || @jobs.closed?
+      def can_promise? = @unfinished.size < MOST_WITH_PROMISED && !@jobs.closed?
 
-        @unfinished << job
-        @jobs << job
-        @thread.start
+      # False if the queue is full or stopped.
+      def push(promised: false, &job)
+        return false if (@unfinished.size >= MOST_JOBS && !promised) || @jobs.closed?
+
+        # At exit Ruby kills the program's threads, which ends their requests and jobs, and starts no new thread.
+        OwnThread.exiting? ? OwnThread.logging(&job) : enqueue(job)
         true
       end
 
@@ -41,6 +44,12 @@ module StackprofRs
       end
 
       private
+
+      def enqueue(job)
+        @unfinished << job
+        @jobs << job
+        @thread.start
+      end
 
       def work
         while (job = @jobs.pop)

@@ -64,8 +64,15 @@ module StackprofRs
       end
 
       def profile_url(number)
-        id = @access.grants_profile?(@env) && Native.keep(number)
+        id = @access.grants_profile?(@env) && keep(number)
         "#{@asked_under}#{@settings.mount_at}/captures/#{id}" if id && @settings.mount_at
+      end
+
+      def keep(number)
+        return Native.keep(number) if @tracker.archive.can_promise?
+
+        Log.seldom("some requests that asked for a profile were not captured, because too many wait to be written")
+        nil
       end
 
       # The app's headers may be frozen, or shared between responses.

@@ -24,7 +24,7 @@ module StackprofRs
         make = profile_maker
         return archive.store_unfinished(settings, id, @facts[:unfinished], &make) if @facts[:unfinished]
 
-        archive.store(settings, id, @labels, @counters) do
+        archive.store(settings, id, @labels, @counters, promised: @facts[:asked_for]) do
           profile = make.call
           profile if (@development && NPlusOneLog.tell(profile)) || @facts[:slow] || @facts[:asked_for]
         end

@@ -14,6 +14,9 @@ module StackprofRs
       Log.seldom("background work failed", e)
     end
 
+    # Whether the `at_exit` blocks are over, and Ruby is killing the threads that are left.
+    def self.exiting? = !Thread.main.alive?
+
     # `at_end` runs on the thread however its work ends, and may `start` a successor.
     def initialize(name, at_end: nil, &work)
       @name = name

@@ -42,6 +42,15 @@ fn step(
 }
 
 #[test]
+fn addresses_with_equal_rules_share_one() {
+    // The CFA moves 16 bytes into the function.
+    let mut cfi = cfi(&X86_64, &[0x50, 0x0e, 16]);
+    let [first, second, later] = [0, 8, 32].map(|offset| cfi.rule(FUNCTION + offset).map(std::ptr::from_ref));
+    assert!(first.is_some() && later.is_some());
+    assert_eq!((first == second, first == later), (true, false));
+}
+
+#[test]
 fn an_aarch64_leaf_returns_through_the_link_register() {
     assert_eq!(step(&AARCH64, &[], &[(30, CALLER)], &[]), Ok([CALLER - 1, SP]));
 }
