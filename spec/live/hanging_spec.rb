@@ -47,6 +47,13 @@ RSpec.describe "A request or job that hangs", :in_folder do
     expect(answer_of("#{jobs("slower_than: 60")}; #{script}")).to eq([])
   end
 
+  it "keeps its details if it is busy in Ruby from the moment that sampling starts" do
+    while_running("JOBS.measure('Import', id: 7) { ready && loop { count_to(1000) } }", listen: jobs) do
+      eventually { captures.first }
+    end
+    expect(captures.first.profile).to have_attributes(metadata: include(id: 7), stats: include(notes: []))
+  end
+
   { "sleeps" => "block_with_gvl(1000)", "spins" => "spin_with_gvl(1_000_000)" }.each do |verb, call|
     it "is written although its C call #{verb} with the GVL" do
       while_running("def stuck = Probe.#{call}\nJOBS.measure('Import') { ready && stuck }", listen: jobs) do

@@ -111,6 +111,7 @@ impl NativeTracker {
             has_active_record: field(ruby, session, "active_record")?,
             is_in_development: field(ruby, session, "development")?,
         };
+        requests::restart_silence();
         this.0.set_session(Some(session));
         Ok(())
     }

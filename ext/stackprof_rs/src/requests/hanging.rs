@@ -26,8 +26,8 @@ const LONGEST_PATIENCE_NS: u64 = 10 * SECOND;
 const PAUSES_NS: (u64, u64) = (3 * SECOND, 30 * SECOND);
 const PAUSES_IN_AN_AGE: u64 = 20;
 const LONGEST_SILENCE_NS: u64 = 2 * SECOND;
-const STUCK_NOTE: &str = "This request held the GVL and let no other thread run, so it was written without its queries, \
-    labels and request id.";
+const STUCK_NOTE: &str = "This request had the GVL, which the profiler's own thread had not got for seconds. So it was \
+    written without its queries, labels and request id.";
 
 /// When Ruby last looked for requests that hang.
 static RUBY_CAME_AT: AtomicU64 = AtomicU64::new(0);
@@ -88,9 +88,14 @@ fn due(now: u64) -> Vec<(u64, u64)> {
     open::lock().iter().filter(|(_, request)| is_due(request, now)).map(|(number, it)| (number, it.scope)).collect()
 }
 
+/// Begins the wait for Ruby's next visit. A session's first visit is a second after its start.
+pub fn restart_silence() {
+    RUBY_CAME_AT.store(clock::monotonic(), Relaxed);
+}
+
 /// Hands each that is due to `capture`, which may call Ruby.
 pub fn capture_hanging<E>(ruby: &Ruby, capture: impl Fn(Slow) -> Result<(), E>) -> Result<(), E> {
-    RUBY_CAME_AT.store(clock::monotonic(), Relaxed);
+    restart_silence();
     for (number, scope) in due(clock::monotonic()) {
         let captured = describe(ruby, number, scope).map_or(Ok(()), &capture);
         let mut open = open::lock();

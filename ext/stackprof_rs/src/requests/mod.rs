@@ -31,7 +31,7 @@ pub use beginning::{Outer, Start, Subject, Way, begin, enter, way_of};
 pub use ending::{abandon, abandon_current, answer, cut_short, finish, leave_stream, overdue};
 pub use endpoints::Endpoints;
 pub use env::{asks_for_profile, callbacks_after_response};
-pub use hanging::capture_hanging;
+pub use hanging::{capture_hanging, restart_silence};
 #[cfg(feature = "linux")]
 pub use in_flight::{InFlight, in_flight};
 pub use open::{current_endpoint, forget_scope, install, is_in_request, is_unrecorded, keep, set_threshold};
