@@ -164,6 +164,15 @@ RSpec.describe "Profiler::Middleware" do
     eventually { addresses.compact.all? { File.exist?("profiles/#{File.basename(_1)}.pb.gz") } }
   end
 
+  it "does not lose the endpoints' sums to an exit while they are being written" do
+    answer_of(<<~RUBY)
+      File.singleton_class.prepend(Module.new { def rename(*) = sleep(0.3).then { super } })
+      Profiler::JobMiddleware.new(path: "profiles", slower_than: 60).measure("Import") { nil }
+      eventually { Dir["profiles/endpoints/.*.tmp"].any? || Dir["profiles/endpoints/*"].any? }
+    RUBY
+    expect(Dir["profiles/endpoints/*"].map { Profiler::Profile.read(_1).stats[:requests] }).to eq([{ "Import" => 1 }])
+  end
+
   it "takes paths in any bytes, and counts only so many endpoints" do
     app = middleware(lint: false, slower_than: 0, max_per_minute: 1) { [200, {}, []] }
     app.call({ "REQUEST_METHOD" => "GET", "PATH_INFO" => "/caf\xE9/<b>".b })

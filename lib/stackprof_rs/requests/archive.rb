@@ -62,6 +62,7 @@ module StackprofRs
 
         @queue.drain
         Interrupts.deferred { @endpoints.write_if_counted }
+        @endpoints.wait_for_other_writers
       end
 
       def note_memory = (Interrupts.deferred { @endpoints.write(heap: true) } if running?)

@@ -11,6 +11,8 @@ module StackprofRs
       WINDOW_WHEN_QUIET = 2
       WINDOW_WHEN_BUSY = 15
       WINDOW_WHEN_IDLE = 300
+      # How many seconds to wait for another thread's write.
+      LONGEST_WRITE = 3
 
       # Where the extension adds up the requests.
       attr_reader :sums
@@ -22,6 +24,7 @@ module StackprofRs
         @sums = Native::Endpoints.new
         @opened_at = Clock.now
         @requests = 0
+        @writers = []
         @subscription = Native::Subscription.new(false, true)
         options = { **settings.sampling, **settings.memory.slice(:allocations), max_memory: MAX_MEMORY }
         Options.new({ **options, frequency: settings.background_frequency }).start(@subscription)
@@ -36,14 +39,24 @@ module StackprofRs
 
       def write_if_counted = (write unless sums.empty?)
 
+      # A thread that is writing has taken the sums, which are then neither here nor on disk. This polls, because a trap
+      # handler may not lock.
+      def wait_for_other_writers
+        deadline = Clock.now + LONGEST_WRITE
+        sleep 0.002 while (@writers - [Thread.current]).any?(&:alive?) && Clock.now < deadline
+      end
+
       # With `heap`, the window has a reading of the heap whether or not one is due.
       def write(heap: false)
+        @writers << Thread.current
         @opened_at = Clock.now
         memory = { "pid" => Native.pid, "started_ns" => @started_ns, **@heap.reading(now: heap),
                    "rss" => Native.resident_bytes }
         @windows.write(@subscription.serialize({ "endpoints" => sums.take, "memory" => memory }).last)
       rescue Error, SystemCallError => e
         Log.seldom("cannot store the endpoints' samples", e)
+      ensure
+        @writers.delete(Thread.current)
       end
 
       def stop
