@@ -45,6 +45,9 @@ pub(super) struct Importer<'a, S> {
     /// Source stack to its copy and its depth, for stacks within `max_depth`.
     whole: HashMap<StackId, (StackId, usize)>,
     truncated: HashMap<StackId, StackId>,
+    /// Source stack past `max_depth` to the part of its root end that is kept. Without this, each sample of a deep
+    /// recursion would climb all of it.
+    root_ends: HashMap<StackId, StackId>,
     frames: HashMap<Frame, FrameId>,
     labels: HashMap<LabelSetId, LabelSetId>,
     path: Vec<(StackId, Frame)>,
@@ -55,12 +58,13 @@ pub(super) struct Importer<'a, S> {
 
 impl<'a, S: Source> Importer<'a, S> {
     pub fn new(source: &'a S, max_depth: usize) -> Self {
-        let (whole, truncated, frames, labels) = Default::default();
+        let (whole, truncated, root_ends, frames, labels) = Default::default();
         Self {
             source,
             max_depth,
             whole,
             truncated,
+            root_ends,
             frames,
             labels,
             path: Vec::new(),
@@ -111,10 +115,11 @@ impl<'a, S: Source> Importer<'a, S> {
         if let Some(&copy) = self.truncated.get(&stack) {
             return Some(copy);
         }
-        let known = self.climb(stack, |importer, ancestor| importer.whole.contains_key(&ancestor));
+        let known =
+            self.climb(stack, |it, ancestor| it.whole.contains_key(&ancestor) || it.root_ends.contains_key(&ancestor));
         let (mut copy, mut depth) = self.whole.get(&known).copied().unwrap_or((StackId::EMPTY, 0));
-        if depth + self.path.len() > self.max_depth {
-            return self.both_ends(profile, stack, may_grow);
+        if let Some(root_end) = self.root_end(stack, known, depth) {
+            return self.both_ends(profile, stack, root_end, may_grow);
         }
         while let Some((original, frame)) = self.path.pop() {
             copy = self.push(profile, copy, frame, may_grow)?;
@@ -124,18 +129,35 @@ impl<'a, S: Source> Importer<'a, S> {
         Some(copy)
     }
 
-    fn both_ends(&mut self, profile: &mut Profile, stack: StackId, may_grow: bool) -> Option<StackId> {
-        self.climb(stack, |_, _| false);
-        let from_leaf = self.max_depth / 2;
-        let from_root = self.max_depth.saturating_sub(from_leaf + 1);
-        let mut copy = StackId::EMPTY;
-        for index in (self.path.len() - from_root..self.path.len()).rev() {
-            copy = self.push(profile, copy, self.path[index].1, may_grow)?;
-        }
+    /// `None` unless the stack is past `max_depth`. `path` must lead from the stack up to `known`.
+    fn root_end(&mut self, stack: StackId, known: StackId, known_depth: usize) -> Option<StackId> {
+        let (root_end, too_deep) = match self.root_ends.get(&known) {
+            Some(&root_end) => (root_end, self.path.len()),
+            None => {
+                let depth = known_depth + self.path.len();
+                let too_deep = depth.checked_sub(self.max_depth).filter(|&frames| frames > 0)?;
+                let from_root = self.max_depth.saturating_sub(self.max_depth / 2 + 1);
+                let mut ancestors = std::iter::successors(Some(stack), |&it| Some(self.source.pop(it)?.0));
+                (ancestors.nth(depth - from_root)?, too_deep)
+            }
+        };
+        self.root_ends.extend(self.path[..too_deep].iter().map(|&(deep, _)| (deep, root_end)));
+        Some(root_end)
+    }
+
+    fn both_ends(
+        &mut self,
+        profile: &mut Profile,
+        stack: StackId,
+        root_end: StackId,
+        may_grow: bool,
+    ) -> Option<StackId> {
+        let mut copy = self.stack(profile, root_end, may_grow)?;
         let gap = profile.stacks.intern_named(&Function::synthetic(Function::TRUNCATED));
         copy = profile.stacks.push_call(copy, gap, None);
-        for index in (0..from_leaf).rev() {
-            copy = self.push(profile, copy, self.path[index].1, may_grow)?;
+        self.climb(stack, |importer, _| importer.path.len() == importer.max_depth / 2);
+        while let Some((_, frame)) = self.path.pop() {
+            copy = self.push(profile, copy, frame, may_grow)?;
         }
         self.truncated.insert(stack, copy);
         Some(copy)
@@ -161,5 +183,75 @@ impl<'a, S: Source> Importer<'a, S> {
             profile.stacks.intern_frame(Frame { function, ..frame })
         });
         Some(profile.stacks.push(caller, copy))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Counts the steps that are taken up its stacks.
+    #[derive(Default)]
+    struct Counted(Profile, Cell<usize>);
+
+    impl Source for Counted {
+        fn pop(&self, stack: StackId) -> Option<(StackId, Frame)> {
+            self.1.set(self.1.get() + 1);
+            self.0.pop(stack)
+        }
+
+        fn function(&self, id: FunctionId) -> &Function {
+            Source::function(&self.0, id)
+        }
+
+        fn labels(&self, id: LabelSetId) -> Cow<'_, [(String, String)]> {
+            Source::labels(&self.0, id)
+        }
+    }
+
+    /// Each stack has a name of its own, and `caller_of` picks its caller from those before it.
+    fn tree(size: usize, caller_of: impl Fn(usize) -> usize) -> (Counted, Vec<StackId>) {
+        let (mut source, mut stacks) = (Counted::default(), vec![StackId::EMPTY]);
+        for index in 1..=size {
+            let function = source.0.stacks.intern_named(&Function::synthetic(&index.to_string()));
+            stacks.push(source.0.stacks.push_call(stacks[caller_of(index)], function, None));
+        }
+        (source, stacks)
+    }
+
+    fn names(profile: &Profile, stack: StackId) -> Vec<&str> {
+        let function_of = |frame| &profile.stacks.functions()[profile.stacks.frame(frame).function as usize];
+        profile.stacks.walk(stack).map(|frame| function_of(frame).name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_deep_stack_keeps_both_ends_in_whatever_order_stacks_come() {
+        let (source, stacks) = tree(300, |index| index.saturating_sub(1 + index * index % 7));
+        for (max_depth, stride) in [(3, 1), (4, 300), (9, 11), (20, 1), (20, 300), (21, 113)] {
+            let (mut importer, mut profile) = (Importer::new(&source, max_depth), Profile::default());
+            for stack in (0..stacks.len()).map(|turn| stacks[turn * stride % stacks.len()]) {
+                let mut expected = names(&source.0, stack);
+                if expected.len() > max_depth {
+                    let from_root = max_depth - max_depth / 2 - 1;
+                    expected.splice(max_depth / 2..expected.len() - from_root, [Function::TRUNCATED]);
+                }
+                let copy = importer.stack(&mut profile, stack, true);
+                assert_eq!(copy.map(|copy| names(&profile, copy)), Some(expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_sample_at_each_depth_of_a_recursion_takes_steps_by_max_depth_alone() {
+        let (source, stacks) = tree(5_000, |index| index - 1);
+        for (order, may_grow) in
+            [(stacks.clone(), true), (stacks.iter().rev().copied().collect(), true), (stacks, false)]
+        {
+            let (mut importer, mut profile) = (Importer::new(&source, 16), Profile::default());
+            order.into_iter().for_each(|stack| _ = importer.stack(&mut profile, stack, may_grow));
+            assert!(source.1.take() < 5_000 * 2 * 16);
+        }
     }
 }
