@@ -61,9 +61,14 @@ class ProfilerActivities < Activities
   end
 
   def dumps
-    threads = connect(command: "threads").dump(Activities.now + 100)[:threads]
+    began = Activities.now
+    threads = connect(command: "threads").dump(began + 100)[:threads]
     check(threads.count { _1[:id] == Process.pid }, 1)
     sleep 0.02
+  rescue Profiler::Error => e
+    # The listener hangs up on a client that keeps it waiting for five seconds, and this client needs the GVL.
+    check(e.message, /ended before it had answered/)
+    check(Activities.now - began, 5..)
   end
 
   def attachments

@@ -1,9 +1,9 @@
 //! Whether the allocation hook stays on or is on only in windows, and how often those come.
 //!
-//! The hook costs by the object, so a program earns credit for it with CPU time and spends that on objects. Windows take
-//! over when the credit is gone. They estimate steady allocation well, but meet a burst so seldom that one meeting can
-//! move a young recording's shares by tens of points. So a burst earns credit too, and a young recording has frequent
-//! windows, to find its bursts early.
+//! The hook costs by the object, so a program earns credit for it with CPU time and spends that on objects. Windows
+//! take over when the credit is gone. They estimate steady allocation well, but meet a burst so seldom that one meeting
+//! can move a young recording's shares by tens of points. So a burst earns credit too, and a young recording has
+//! frequent windows, to find its bursts early.
 
 use super::windows::PERIOD_TO_WINDOW;
 
@@ -21,8 +21,8 @@ const LONGEST_PERIOD_NS: u64 = 20_000_000;
 /// A period is at most one part in this many of the time so far.
 const AGE_TO_PERIOD: u64 = 256;
 
-/// A run of windows is scaled to Ruby's count by itself, since the share of windows that open changes with the load. But a
-/// run that meets no burst gives the bursts' objects to other lines, so runs grow until each meets many.
+/// A run of windows is scaled to Ruby's count by itself, since the share of windows that open changes with the load.
+/// But a run that meets no burst gives the bursts' objects to other lines, so runs grow until each meets many.
 const SHORTEST_RUN: u64 = 64;
 const LONGEST_RUN: u64 = 1024;
 const WINDOWS_TO_RUN: u64 = 2;
