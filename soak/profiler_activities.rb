@@ -61,24 +61,19 @@ class ProfilerActivities < Activities
   end
 
   def dumps
-    began = Activities.now
-    threads = connect(command: "threads").dump(began + 100)[:threads]
-    check(threads.count { _1[:id] == Process.pid }, 1)
+    asking(command: "threads") do |connection|
+      check(connection.dump(Activities.now + 100)[:threads].count { _1[:id] == Process.pid }, 1)
+    end
     sleep 0.02
-  rescue Profiler::Error => e
-    # The listener hangs up on a client that keeps it waiting for five seconds, and this client needs the GVL.
-    check(e.message, /ended before it had answered/)
-    check(Activities.now - began, 5..)
   end
 
   def attachments
-    connection = connect(command: "record", seconds: 0.02, options: { frequency: pick("99", "997") })
-    check(reread(Array.new(2) { connection.receive(Activities.now + 100) }.last).total(:wall), 1..)
+    asking(command: "record", seconds: 0.02, options: { frequency: pick("99", "997") }) do |connection|
+      check(reread(Array.new(2) { connection.receive(Activities.now + 100) }.last).total(:wall), 1..)
+    end
   rescue Profiler::Error => e
     # The main thread gets few turns at the GVL here.
     check(e.message, /ran no Ruby/)
-  ensure
-    connection&.close
   end
 
   remove_method :dumps, :attachments unless LISTENS
@@ -105,11 +100,16 @@ class ProfilerActivities < Activities
 
   private
 
-  def connect(**command)
-    Profiler.const_get(:Live)::Connection.open(Profiler.const_get(:Native).socket_path, Process.pid, **command)
-  rescue Errno::EPIPE
-    # The listener hangs up on a client that is slow to speak, as this one is while it waits for the GVL.
-    retry
+  # The listener hangs up on a client that is silent for five seconds, as this one can be while it waits for the GVL.
+  def asking(**command)
+    began = Activities.now
+    path = Profiler.const_get(:Native).socket_path
+    connection = Profiler.const_get(:Live)::Connection.open(path, Process.pid, **command)
+    yield connection
+  rescue Errno::EPIPE, Profiler::Error => e
+    raise unless /Broken pipe|ended before it had answered/.match?(e.message) && Activities.now - began >= 5
+  ensure
+    connection&.close
   end
 
   def options
