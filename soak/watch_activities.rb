@@ -25,10 +25,14 @@ class WatchActivities < ProfilerActivities
     kind, wait = pick([:sleep, -> { sleep 0.15 }], [:lock_wait, -> { wait_for_lock(0.15) }])
     capture = capture_of(&wait)
     check(capture.findings.reject { _1.seconds.between?(0, capture.elapsed * 1.001) && _1.share.between?(0, 1) }, [])
-    check(capture.findings.first&.kind, kind) if ABLE[:gvl] && capture.breakdown[:blocked] > 0.9 * capture.elapsed
+    check_cause(capture, kind) if ABLE[:gvl] && capture.breakdown[:blocked] > 0.9 * capture.elapsed
   end
 
   private
+
+  def check_cause(capture, kind)
+    raise "expected #{kind} in #{capture}\n#{capture.profile.stats}" unless capture.findings.first&.kind == kind
+  end
 
   # YJIT itself keeps every method that is replaced, which would read as growth.
   def may_redefine? = !yjit? || one_in(50)
