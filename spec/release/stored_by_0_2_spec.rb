@@ -46,9 +46,9 @@ RSpec.describe "Files that version 0.2.0 stored" do
     )
   end
 
-  it "shows the workers' memory" do
-    expect(facts("/memory")).to include(lines: include(include(line: "app.rb:16", holds: 119_026)),
-                                        workers: include(include(rss: 51_302_400, heap: 25_568_348)))
+  it "shows the workers' memory, and keeps the lines that the dashboard shows only for running workers" do
+    expect(facts("/memory")[:workers]).to include(include(rss: 51_302_400, heap: 25_568_348, followed: 228_954))
+    expect(read("4379d283").metadata[:memory][:lines]).to include(["app.rb:16", 119_026])
   end
 
   it "opens a continuous window with its counts of requests" do
