@@ -45,14 +45,18 @@ RSpec.describe "Where a thread's time is billed" do
   end
 
   it "gives a new thread's wait for its first turn to the GVL, and nothing to the time before it was made", :gvl do
-    profile, (waited, made_at) = profile_and_value(<<~RUBY)
+    profile, (waits, made_at) = profile_and_value(<<~RUBY)
       burn(0.1)
-      waited, made_at = 0, Time.now.to_f
-      Array.new(4) { made = wall_now; Thread.new { waited += wall_now - made; burn(0.06) } }.each(&:join)
-      [waited, made_at]
+      made_at = Time.now.to_f
+      threads = Array.new(4) { made = wall_now; Thread.new { (wall_now - made).tap { burn(0.06) } } }
+      [threads.map(&:value), made_at]
     RUBY
-    first_waits = seconds_of(profile, :wall, leaf: "(not begun)", state: "gvl_wait")
-    expect(first_waits).to be_between(0.8 * waited, waited + 0.01)
+    # Ruby may end a thread's first turn before its first line. Its wait then goes on, with a stack of its own.
+    waits_for_gvl = samples_of(profile, state: "gvl_wait").reject { _1.labels[:thread_name] == "main" }
+    early = (waits_for_gvl - samples_of(profile, under: "burn")).sum { _1.values[:wall] } / 1e9
+    expect(early).to be > (0.8 * waits.sum) - 0.01
+    least = waits.count { _1 > 0.05 } >= 3 ? 0.04 : 0
+    expect(seconds_of(profile, :wall, leaf: "(not begun)", state: "gvl_wait")).to be_between(least, waits.sum + 0.01)
     new_threads = profile.each_sample.reject { _1.labels[:thread_name] == "main" }.group_by { _1.labels[:thread_id] }
     lived = new_threads.values.map { |samples| samples.sum { _1.values[:wall] } / 1e9 }
     expect(lived).to all(be < profile.started_at.to_f + profile.duration - made_at + 0.005)
