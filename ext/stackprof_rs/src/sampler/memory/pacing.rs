@@ -35,7 +35,8 @@ const NOTABLE_PART: u64 = 100;
 /// A recording starts with the hook on, so its first objects can show bursts before any window has missed one: the
 /// average object then comes this many times as fast as the mean.
 const BURSTY_TO_MEAN_RATE: f64 = 3.0;
-const FIRST_OBJECTS: u64 = 200_000;
+/// That is judged as the first credit runs out. Any sooner, one collection could lower the mean by as much.
+const JUDGED_AT_OBJECTS: std::ops::Range<u64> = 96_000..200_000;
 /// So many objects without an interrupt check are a C call that no window met.
 const LARGE_GAP: u64 = 200_000;
 
@@ -103,8 +104,8 @@ impl Pacing {
         let is_notable = sightings.in_window * PERIOD_TO_WINDOW > self.so_far.allocated / NOTABLE_PART;
         let missed_call = sightings.was_held_up && gap.allocated > LARGE_GAP.max(4 * self.usual_gap);
         let is_large = sightings.in_window.max(sightings.until_check) > LARGE_BURST;
-        let began_bursty =
-            self.so_far.allocated < FIRST_OBJECTS && sightings.rate_by_object > BURSTY_TO_MEAN_RATE * mean_rate;
+        let began_bursty = JUDGED_AT_OBJECTS.contains(&self.so_far.allocated)
+            && sightings.rate_by_object > BURSTY_TO_MEAN_RATE * mean_rate;
         (is_fast && is_notable) || is_large || missed_call || began_bursty
     }
 
