@@ -102,7 +102,7 @@ module StackprofRs
       # False if the client has gone, or does not read.
       def say(kind, content)
         bytes = "#{kind} #{content.bytesize}\n".b << content.b
-        deadline = Clock.now + (Thread.main.alive? ? LONGEST_SEND : LONGEST_STALL)
+        deadline = Clock.now + (OwnThread.exiting? ? LONGEST_STALL : LONGEST_SEND)
         bytes = send_some(bytes) while @is_wanted && !bytes.empty? && Clock.now < deadline
         @is_wanted &&= bytes.empty?
       rescue SystemCallError, IOError

@@ -67,7 +67,7 @@ module StackprofRs
       # Tasks remain if the thread was killed, or if one came just as it was ending. At exit, Ruby marks the main
       # thread as dead before it kills the others.
       def ended
-        @thread.start if busy? && Thread.main.alive?
+        @thread.start if busy? && !OwnThread.exiting?
       end
     end
   end
